@@ -1,0 +1,85 @@
+package bridge
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Position is a record's place in its partition. The leader epoch comes first, because a truncated
+// log reuses offsets.
+type Position struct {
+	Epoch  int32
+	Offset int64
+}
+
+// Compare orders two positions of one partition.
+func (p Position) Compare(other Position) int {
+	return cmp.Or(cmp.Compare(p.Epoch, other.Epoch), cmp.Compare(p.Offset, other.Offset))
+}
+
+// Floor bounds where a stream can hold a partition's unsettled messages: above Seq, under Filter.
+// It is stored with each commit, so its JSON names are a released format.
+type Floor struct {
+	Stream  string `json:"stream"`
+	Created int64  `json:"created"`
+	Seq     uint64 `json:"seq"`
+	Filter  string `json:"filter"`
+}
+
+// Cursor is a route's progress through one partition. Only the route's goroutine touches it.
+type Cursor struct {
+	// ID starts the id of every message in the partition; see [CursorID].
+	ID        string
+	Cluster   string
+	Topic     string
+	Partition int32
+
+	// First is the position just before the first record that the route is to carry.
+	First Position
+	// Settled is the last position of the confirmed prefix.
+	Settled Position
+	// Target and Dead are the floors in the route's stream and in the dead letters. They are zero
+	// until the first send is prepared.
+	Target, Dead Floor
+
+	badRun int
+	held   bool
+	moved  bool
+}
+
+// Rewind moves the cursor back to its first record. With the floors at zero, whatever the streams
+// still hold is found and skipped.
+func (c *Cursor) Rewind() { c.Settled, c.Target.Seq, c.Dead.Seq = c.First, 0, 0 }
+
+func (c *Cursor) String() string { return fmt.Sprintf("%s/%s/%d", c.Cluster, c.Topic, c.Partition) }
+
+// idVersion starts every message id. Ids are stored in streams, so a new layout needs a new version.
+const idVersion = "1."
+
+// CursorID condenses all that sets one route's partition apart from any other into 72 bits.
+func CursorID(scope ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(scope, "\x00")))
+	return idVersion + base64.RawURLEncoding.EncodeToString(sum[:9])
+}
+
+// AppendID appends the message's position as text: cursor id, leader epoch and offset.
+func (m *Message) AppendID(text []byte) []byte {
+	text = append(text, m.Cursor.ID...)
+	text = strconv.AppendInt(append(text, '.'), int64(m.Position.Epoch), 10)
+	return strconv.AppendInt(append(text, '.'), m.Position.Offset, 10)
+}
+
+// ParseID undoes [Message.AppendID]. It reports false for an id that Kanat did not write.
+func ParseID(id string) (cursorID string, position Position, ok bool) {
+	fields := strings.Split(id, ".")
+	if len(fields) != 4 || !strings.HasPrefix(id, idVersion) {
+		return "", Position{}, false
+	}
+	epoch, epochErr := strconv.ParseInt(fields[2], 10, 32)
+	offset, offsetErr := strconv.ParseInt(fields[3], 10, 64)
+	return idVersion + fields[1], Position{int32(epoch), offset}, epochErr == nil && offsetErr == nil
+}

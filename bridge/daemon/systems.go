@@ -1,0 +1,73 @@
+package daemon
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"kanat/bridge"
+	"kanat/bridge/kafka"
+	"kanat/bridge/natsio"
+	"kanat/routes"
+)
+
+const fillEvery = 5 * time.Second
+
+// systems are the connections that a config's routes share.
+type systems struct {
+	config   *routes.Config
+	nats     *natsio.Conn
+	clusters map[string]*kafka.Cluster
+}
+
+// newSystems leaves out clusters that no route uses.
+func newSystems(config *routes.Config) (*systems, error) {
+	s := &systems{config: config, nats: natsio.NewConn(config), clusters: map[string]*kafka.Cluster{}}
+	for _, route := range config.Routes {
+		name := route.From.Kafka
+		if s.clusters[name] != nil {
+			continue
+		}
+		cluster, err := kafka.NewCluster(name, config.Name, config.Kafka[name])
+		if err != nil {
+			s.close()
+			return nil, err
+		}
+		s.clusters[name] = cluster
+	}
+	return s, nil
+}
+
+func (s *systems) close() {
+	s.nats.Close()
+	for _, cluster := range s.clusters {
+		cluster.Close()
+	}
+}
+
+// watch starts the tasks that follow each system, whether or not a route is active here.
+func (s *systems) watch(ctx context.Context, tasks *sync.WaitGroup, metrics *bridge.Metrics) {
+	for name, cluster := range s.clusters {
+		gauge := metrics.ConnectionUp.WithLabelValues("kafka", name)
+		tasks.Go(func() { cluster.Watch(ctx, func(up bool) { gauge.Set(bridge.Flag(up)) }) })
+	}
+	gauge := metrics.ConnectionUp.WithLabelValues("nats", "nats")
+	tasks.Go(func() {
+		s.nats.Watch(ctx, func(up bool, certificateExpiry time.Time) {
+			if gauge.Set(bridge.Flag(up)); !certificateExpiry.IsZero() {
+				metrics.CertificateExpiry.WithLabelValues("nats", "server").Set(float64(certificateExpiry.Unix()))
+			}
+		})
+	})
+	for name := range s.config.Streams {
+		gauge := metrics.StreamFill.WithLabelValues(name)
+		tasks.Go(func() {
+			for ok := true; ok; ok = bridge.Sleep(ctx, fillEvery) {
+				// The last value stands during an outage, which the routes report.
+				if fill, err := s.nats.Fill(ctx, name); err == nil {
+					gauge.Set(fill)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,64 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+)
+
+var (
+	// ErrLost ends a lane at once: another instance may already own its partitions.
+	ErrLost = errors.New("this instance no longer owns the route's partitions")
+	// ErrReopen ends a lane so that the next one starts afresh from what was saved.
+	ErrReopen = errors.New("the route must start again from its saved position")
+)
+
+// Source is the end that a route reads.
+type Source interface {
+	// Acquire blocks until this instance has something to read. The previous lane must be closed.
+	Acquire(ctx context.Context) (Lane, error)
+	// Close hands over to the other instances.
+	Close()
+}
+
+// Lane is one ordered sequence, for as long as this instance owns it. The route calls its methods
+// from one goroutine, and repeats a call that failed.
+type Lane interface {
+	// Context ends when the lane must be given up, with the cause [ErrLost] if it already is.
+	Context() context.Context
+	// Cursors returns where each partition stands.
+	Cursors(ctx context.Context) ([]*Cursor, error)
+	// Start saves the cursors as the sinks have left them, and reads on from there.
+	Start(ctx context.Context) error
+	// Fetch returns the next batch, valid until the next call. It is empty after an idle while.
+	Fetch(ctx context.Context) ([]Message, error)
+	// Owned is a [Guard].
+	Owned(ctx context.Context) error
+	// Pause stops reading one partition.
+	Pause(cursor *Cursor)
+	// Advance saves the cursors, now or soon.
+	Advance(cursors []*Cursor)
+	// Close saves what is left to save, within a bounded time, and releases the lane.
+	Close()
+}
+
+// Guard fails unless this instance can prove that it still owns what it is writing. It is cheap
+// enough to call for every message.
+type Guard func(ctx context.Context) error
+
+// Stage checks or changes one message, and may reject or settle it.
+type Stage interface {
+	Process(m *Message)
+}
+
+// Sink is the end that a route writes, or its dead letters.
+type Sink interface {
+	// Resume takes over a new lane's cursors, and learns what was written beyond them.
+	Resume(ctx context.Context, cursors []*Cursor) error
+	// Prepare settles the messages that are already written and rejects those that cannot be.
+	Prepare(ctx context.Context, batch []Message) error
+	// Write returns nil once all the pending messages that are its business are confirmed. After
+	// an error, Prepare comes before the next Write.
+	Write(ctx context.Context, batch []Message, guard Guard) error
+	// Stamp gives a cursor its floor. No write may be in flight.
+	Stamp(cursor *Cursor)
+}

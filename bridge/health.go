@@ -1,0 +1,147 @@
+package bridge
+
+import (
+	"cmp"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// State is what a route is doing in this instance.
+type State string
+
+// The states of a route.
+const (
+	Starting State = "starting"
+	Running  State = "running"
+	// Standby means that there is nothing to read here: other instances own it all, or no topic matches.
+	Standby State = "standby"
+	// Held means that the route, or a partition of it, waits for something to be mended.
+	Held State = "held"
+)
+
+// Aspect is a part of a route that can fail by itself. The first that fails is the likeliest cause
+// of the others, and is the one shown.
+type Aspect int
+
+// The aspects of a route.
+const (
+	Connection Aspect = iota
+	Membership
+	Delivery
+	Saving
+	aspects
+)
+
+// A hold is logged when it begins, when its cause changes but not more often than newCauseEvery,
+// and then every sameCauseEvery.
+const (
+	newCauseEvery  = 10 * time.Second
+	sameCauseEvery = time.Minute
+)
+
+type health struct {
+	log   *slog.Logger
+	gauge *prometheus.GaugeVec
+
+	mu          sync.Mutex
+	phase       State
+	shown       State
+	failures    [aspects]error
+	partitions  []partitionHold
+	loggedCause string
+	loggedAt    time.Time
+}
+
+type partitionHold struct {
+	cursor *Cursor
+	cause  error
+}
+
+// SetPhase sets the state that shows while nothing holds the route.
+func (h *health) SetPhase(phase State) {
+	h.change(func() {
+		if phase != h.phase && phase != Starting {
+			h.log.Info("route " + string(phase))
+		}
+		h.phase = phase
+	})
+}
+
+// Report records why an aspect fails or, with nil, that it works.
+func (h *health) Report(aspect Aspect, err error) { h.change(func() { h.failures[aspect] = err }) }
+
+// HoldPartition records why one partition stands still, until the lane ends.
+func (h *health) HoldPartition(cursor *Cursor, cause error) {
+	h.change(func() {
+		if !slices.ContainsFunc(h.partitions, func(p partitionHold) bool { return p.cursor == cursor }) {
+			h.partitions = append(h.partitions, partitionHold{cursor, cause})
+		}
+	})
+}
+
+// Status returns the route's state and, if it is held, the cause.
+func (h *health) Status() (State, string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.status()
+}
+
+// forgetLane logs no recovery: the next lane may well meet the same trouble.
+func (h *health) forgetLane() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.partitions, h.failures[Delivery], h.failures[Saving], h.phase = nil, nil, nil, Starting
+	h.show()
+}
+
+func (h *health) status() (State, string) {
+	if err := cmp.Or(h.failures[:]...); err != nil {
+		return Held, err.Error()
+	}
+	if len(h.partitions) > 0 {
+		return Held, h.partitions[len(h.partitions)-1].cause.Error()
+	}
+	return h.phase, ""
+}
+
+func (h *health) change(apply func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	apply()
+	state, cause := h.show()
+	if cause == "" {
+		if h.loggedCause != "" && state != Starting {
+			h.log.Info("route no longer held")
+			h.loggedCause = ""
+		}
+		return
+	}
+	since := time.Since(h.loggedAt)
+	if h.loggedCause == "" || since > sameCauseEvery || cause != h.loggedCause && since > newCauseEvery {
+		h.log.Error("route held", "cause", cause)
+		h.loggedCause, h.loggedAt = cause, time.Now()
+	}
+}
+
+func (h *health) show() (State, string) {
+	state, cause := h.status()
+	if state != h.shown {
+		h.shown = state
+		for _, each := range []State{Starting, Running, Standby, Held} {
+			h.gauge.WithLabelValues(string(each)).Set(Flag(each == state))
+		}
+	}
+	return state, cause
+}
+
+// Flag is a gauge's value for a yes or no.
+func Flag(on bool) float64 {
+	if on {
+		return 1
+	}
+	return 0
+}

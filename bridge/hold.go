@@ -1,0 +1,59 @@
+package bridge
+
+import "fmt"
+
+// holdBadRuns holds each partition whose run of bad messages reaches the route's limit. The hold is
+// at the run's first message in this batch, so a changed schema makes few dead letters or none.
+func (r *laneRun) holdBadRuns(batch []Message) {
+	if r.HoldAfter == 0 || !AnyBad(batch) {
+		return
+	}
+	type run struct{ length, first int }
+	runs := map[*Cursor]run{}
+	for i := range batch {
+		m := &batch[i]
+		current, seen := runs[m.Cursor]
+		if !seen {
+			current = run{m.Cursor.badRun, -1}
+		}
+		if current.length = extendRun(current.length, m); current.length == 0 {
+			current.first = -1
+		} else if current.first < 0 && m.Bad() {
+			current.first = i
+		}
+		if m.Bad() && current.length >= r.HoldAfter && !m.Cursor.held {
+			r.hold(&batch[current.first])
+			batch[current.first].Outcome = Withheld
+		}
+		runs[m.Cursor] = current
+	}
+	behind := map[*Cursor]bool{}
+	for i := range batch {
+		if m := &batch[i]; m.Outcome == Withheld || behind[m.Cursor] {
+			m.Outcome, behind[m.Cursor] = Withheld, true
+		}
+	}
+}
+
+func (r *laneRun) hold(at *Message) {
+	at.Cursor.held = true
+	r.lane.Pause(at.Cursor)
+	why, release := "on_invalid is stop", "on_invalid: dead_letter"
+	if r.HoldAfter > 1 {
+		why, release = fmt.Sprintf("%d messages in a row are bad", r.HoldAfter), "hold_after: 0"
+	}
+	r.Monitor.HoldPartition(at.Cursor, fmt.Errorf("%s is held at offset %d because %s: %s: %w; fix the route, or set %s",
+		at.Cursor, at.Position.Offset, why, at.Fault.Stage, at.Fault.Reason, release))
+}
+
+// extendRun returns the number of bad messages in a row once m is counted.
+func extendRun(length int, m *Message) int {
+	switch {
+	case m.Outcome == Marker:
+		return length
+	case m.Fault != nil:
+		return length + 1
+	default:
+		return 0
+	}
+}

@@ -1,0 +1,50 @@
+package kafka
+
+import (
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// laneBytes is the memory that one round of fetches may take once decoded. A lane holds two:
+	// the one being written and the next.
+	laneBytes = 8 << 20
+	// recordOverhead is what a record costs in memory beside its bytes.
+	recordOverhead  = 400
+	firstFetchBytes = 64 << 10
+)
+
+// budget sizes fetches by what they cost in memory. Kafka's limits count compressed bytes, and
+// small or repetitive records can take a hundred times as much.
+type budget struct {
+	mu            sync.Mutex
+	wire, decoded int
+	brokers       map[int32]bool
+}
+
+// OnFetchBatchRead implements [kgo.HookFetchBatchRead].
+func (b *budget) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.brokers == nil {
+		b.brokers = map[int32]bool{}
+	}
+	b.brokers[broker.NodeID] = true
+	b.wire += batch.CompressedBytes
+	b.decoded += batch.UncompressedBytes + batch.NumRecords*recordOverhead
+}
+
+// resize applies what the latest fetches showed. Spreading a fetch over several partitions gives
+// the key-gated publisher more keys to keep in flight.
+func (b *budget) resize(client *kgo.Client, partitions int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.decoded < firstFetchBytes {
+		return
+	}
+	const spread = 8
+	perBroker := max(laneBytes*b.wire/b.decoded/len(b.brokers), 4<<10)
+	client.UpdateFetchMaxBytes(int32(perBroker), int32(perBroker/min(partitions, spread)))
+	b.wire, b.decoded = 0, 0
+}

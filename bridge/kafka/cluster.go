@@ -1,0 +1,134 @@
+// Package kafka is Kanat's side of Kafka: clusters, group membership, the source and its lag.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"kanat/bridge"
+	"kanat/routes"
+)
+
+const (
+	requestTimeout = 5 * time.Second
+	discoverEvery  = 4 * time.Second
+	reconnectEvery = time.Second
+)
+
+// Cluster is a named Kafka cluster, with one client that its routes share for metadata and offsets.
+type Cluster struct {
+	name   string
+	bridge string
+	config *routes.Cluster
+	client *client
+	admin  *kadm.Client
+
+	mu       sync.Mutex
+	watchers []func(Layout, error)
+}
+
+// Layout is a cluster's identity and topics.
+type Layout struct {
+	ClusterID string
+	Topics    map[string]Topic
+}
+
+// Topic tells a topic from an earlier one of the same name.
+type Topic struct {
+	ID         kadm.TopicID
+	Partitions int
+}
+
+// NewCluster does not connect yet.
+func NewCluster(name, bridgeName string, config *routes.Cluster) (*Cluster, error) {
+	c := &Cluster{name: name, bridge: bridgeName, config: config}
+	var err error
+	if c.client, err = c.newClient(); err != nil {
+		return nil, err
+	}
+	c.admin = kadm.NewClient(c.client.Client)
+	return c, nil
+}
+
+// Close releases the shared client.
+func (c *Cluster) Close() { c.client.abort() }
+
+// Watch keeps the cluster's routes told of its topics, and up told whether it answers.
+func (c *Cluster) Watch(ctx context.Context, up func(bool)) {
+	for {
+		layout, err := c.Layout(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		up(err == nil)
+		c.mu.Lock()
+		for _, watcher := range c.watchers {
+			watcher(layout, err)
+		}
+		c.mu.Unlock()
+		pause := discoverEvery
+		if err != nil {
+			pause = reconnectEvery
+		}
+		if !bridge.Sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+func (c *Cluster) onLayout(watcher func(Layout, error)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.watchers = append(c.watchers, watcher)
+}
+
+// Layout asks the brokers, never a cache, about the named topics or, with none, about all. Topics
+// that do not exist or may not be seen are left out.
+func (c *Cluster) Layout(ctx context.Context, topics ...string) (Layout, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	request := kmsg.NewPtrMetadataRequest()
+	for _, topic := range topics {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+	}
+	response, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return Layout{}, c.unreachable(err)
+	}
+	if response.Version < firstMetadataWithTopicIDs || response.ClusterID == nil {
+		return Layout{}, fmt.Errorf("kafka cluster %s has no topic ids; Kanat needs Kafka 2.8 or later", c.name)
+	}
+	layout := Layout{*response.ClusterID, map[string]Topic{}}
+	for _, topic := range response.Topics {
+		err := kerr.ErrorForCode(topic.ErrorCode)
+		if topic.Topic != nil && !topic.IsInternal && (err == nil || errors.Is(err, kerr.LeaderNotAvailable)) {
+			layout.Topics[*topic.Topic] = Topic{topic.TopicID, len(topic.Partitions)}
+		}
+	}
+	return layout, nil
+}
+
+const firstMetadataWithTopicIDs = 10
+
+// Family returns the topics that a route reads.
+func (l Layout) Family(from *routes.From) map[string]Topic {
+	family := map[string]Topic{}
+	for name, topic := range l.Topics {
+		if from.Matches(name) {
+			family[name] = topic
+		}
+	}
+	return family
+}
+
+func (c *Cluster) unreachable(err error) error {
+	return fmt.Errorf("kafka cluster %s (%s) does not answer: %w", c.name, strings.Join(c.config.Brokers, ", "), err)
+}

@@ -1,0 +1,87 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"kanat/bridge"
+	"kanat/routes"
+)
+
+// Source reads a topic family as one member of the route's consumer group.
+type Source struct {
+	cluster *Cluster
+	from    *routes.From
+	enrol   bridge.Enrol
+	monitor *bridge.Monitor
+	member  *member
+	// family is nil until the cluster first answers. Only the cluster's watcher touches it.
+	family map[string]Topic
+	// outOfRange tells the next lane, by cursor id, which offsets the brokers refused to the last.
+	outOfRange map[string]bool
+}
+
+// NewSource returns a source that joins its group once [Cluster.Watch] finds a topic for it.
+func (c *Cluster) NewSource(from *routes.From, enrol bridge.Enrol, monitor *bridge.Monitor) (*Source, error) {
+	member, err := c.newMember(from.Group, monitor)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{cluster: c, from: from, enrol: enrol, monitor: monitor, member: member, outOfRange: map[string]bool{}}
+	c.onLayout(s.follow)
+	return s, nil
+}
+
+// Acquire implements [bridge.Source].
+func (s *Source) Acquire(ctx context.Context) (bridge.Lane, error) {
+	term, err := s.member.nextTerm(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return newLane(s, term), nil
+}
+
+// Close implements [bridge.Source].
+func (s *Source) Close() { s.member.leave() }
+
+// follow keeps the group's subscription equal to the family.
+func (s *Source) follow(layout Layout, err error) {
+	if err != nil {
+		s.monitor.Report(bridge.Connection, err)
+		return
+	}
+	family := layout.Family(s.from)
+	if named := s.from.NamedTopics(); len(family) == 0 && len(named) > 0 {
+		err = fmt.Errorf("topic %s does not exist in kafka cluster %s, or Kanat may not see it", named[0], s.cluster.name)
+	}
+	s.monitor.Report(bridge.Connection, err)
+	if s.family != nil && maps.Equal(family, s.family) {
+		return
+	}
+	var gone []string
+	for name, was := range s.family {
+		if family[name].ID != was.ID {
+			gone = append(gone, name)
+		}
+	}
+	s.family = family
+	names := slices.Sorted(maps.Keys(family))
+	s.monitor.Log.Info("topics found", "count", len(names), "first", names[:min(len(names), 10)])
+	for _, name := range s.from.NamedTopics() {
+		if _, found := family[name]; !found && err == nil {
+			s.monitor.Log.Warn("topic not found; it is read once it appears", "topic", name)
+		}
+	}
+	if len(gone) > 0 {
+		// franz-go reads a recreated topic only after it has forgotten the old one.
+		s.member.client.PurgeTopicsFromClient(gone...)
+		s.member.endTerm(context.Canceled)
+	}
+	if len(family) == 0 {
+		s.monitor.SetPhase(bridge.Standby)
+	}
+	s.member.client.AddConsumeTopics(names...)
+	s.member.client.ForceMetadataRefresh()
+}

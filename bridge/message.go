@@ -1,0 +1,91 @@
+// Package bridge holds what every route shares: the message, the two ends, and the one loop that
+// moves messages between them. It knows no broker.
+package bridge
+
+import "time"
+
+// Header is a message header. Names can repeat, and a nil value differs from an empty one.
+type Header struct {
+	Name  string
+	Value []byte
+}
+
+// Message is one record on its way through a route.
+type Message struct {
+	Cursor   *Cursor
+	Position Position
+	Path     Path
+
+	Key     []byte // nil is a null key
+	Value   []byte // nil is a tombstone
+	Headers []Header
+	Time    time.Time
+
+	// Target is the subject that the message goes to.
+	Target string
+	// Sent is true once a write was tried, whatever came of it.
+	Sent    bool
+	Outcome Outcome
+	Fault   *Fault
+}
+
+// Fault is why a message is bad.
+type Fault struct {
+	Stage  string
+	Reason error
+}
+
+// Reject marks the message as bad. The route makes a dead letter of it, or holds its partition.
+func (m *Message) Reject(stage string, reason error) { m.Fault = &Fault{stage, reason} }
+
+// Deliverable reports whether the message is good and not yet settled.
+func (m *Message) Deliverable() bool { return m.Outcome == Pending && m.Fault == nil }
+
+// Bad reports whether the message is rejected and not yet settled.
+func (m *Message) Bad() bool { return m.Outcome == Pending && m.Fault != nil }
+
+// AnyBad reports whether a batch has a message that is [Message.Bad].
+func AnyBad(batch []Message) bool {
+	for i := range batch {
+		if batch[i].Bad() {
+			return true
+		}
+	}
+	return false
+}
+
+// Header returns the last header of a name, as Kafka's own clients do, or nil.
+func (m *Message) Header(name string) []byte {
+	for i := len(m.Headers) - 1; i >= 0; i-- {
+		if m.Headers[i].Name == name {
+			return m.Headers[i].Value
+		}
+	}
+	return nil
+}
+
+// Outcome is what became of a message.
+type Outcome uint8
+
+// The outcomes. Those from Delivered to Dropped are counted.
+const (
+	Pending Outcome = iota
+	Delivered
+	Duplicate
+	Stale
+	Filtered
+	Looped
+	Dead
+	Dropped
+	// Marker is a transaction marker: it has a position to pass, but it is no message.
+	Marker
+	// Withheld messages lie at or behind a hold. They stay in the source.
+	Withheld
+)
+
+// String returns the outcome's label in metrics.
+func (o Outcome) String() string {
+	return [...]string{
+		"pending", "delivered", "duplicate", "stale", "filtered", "looped", "dead", "dropped", "marker", "withheld",
+	}[o]
+}

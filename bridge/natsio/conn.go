@@ -1,0 +1,183 @@
+// Package natsio is Kanat's side of NATS: the connection, streams, the envelope, the JetStream sink
+// and the dead letters.
+package natsio
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"kanat/bridge"
+	"kanat/routes"
+)
+
+const (
+	requestTimeout = 5 * time.Second
+	watchEvery     = time.Second
+)
+
+// Conn is the process's connection to NATS. It connects on first use and after every loss.
+type Conn struct {
+	config *routes.Config
+	// creating keeps routes that share a stream from sizing it against each other.
+	creating sync.Mutex
+
+	mu         sync.Mutex
+	current    *link
+	discovered []string
+	failure    error
+	failedAt   time.Time
+	refusal    atomic.Pointer[error]
+}
+
+// link is one TCP connection. It never reconnects, so nothing is buffered or reordered across a
+// break, and whoever holds one knows that the server has not restarted since.
+type link struct {
+	*nats.Conn
+	js     jetstream.JetStream
+	closed chan struct{}
+}
+
+// NewConn does not connect yet.
+func NewConn(config *routes.Config) *Conn { return &Conn{config: config} }
+
+// Close drops the connection.
+func (c *Conn) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != nil {
+		c.current.Close()
+	}
+}
+
+// Watch keeps the connection open, and tells up whether it is and when its certificate expires.
+func (c *Conn) Watch(ctx context.Context, up func(connected bool, certificateExpiry time.Time)) {
+	for {
+		var expiry time.Time
+		l, err := c.link(ctx)
+		if err == nil {
+			if state, err := l.TLSConnectionState(); err == nil && len(state.PeerCertificates) > 0 {
+				expiry = state.PeerCertificates[0].NotAfter
+			}
+		}
+		up(err == nil, expiry)
+		if !bridge.Sleep(ctx, watchEvery) {
+			return
+		}
+	}
+}
+
+func (c *Conn) link(ctx context.Context) (*link, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != nil && !c.current.IsClosed() {
+		return c.current, nil
+	}
+	if c.current != nil {
+		c.discovered = c.current.DiscoveredServers()
+	}
+	// Routes share one failed attempt, instead of queueing to repeat it.
+	if time.Since(c.failedAt) > 100*time.Millisecond {
+		if c.current, c.failure = c.dial(ctx); c.failure != nil {
+			c.failedAt = time.Now()
+		}
+	}
+	return c.current, c.failure
+}
+
+func (c *Conn) dial(ctx context.Context) (*link, error) {
+	dialer, closed := &dialer{ctx: ctx}, make(chan struct{})
+	nc, err := nats.Connect(strings.Join(c.addresses(), ","),
+		nats.DontRandomize(),
+		nats.ClosedHandler(func(*nats.Conn) { close(closed) }),
+		nats.Name(c.config.Name),
+		nats.NoReconnect(),
+		nats.SetCustomDialer(dialer),
+		nats.SkipHostLookup(),
+		nats.PingInterval(2*time.Second), nats.MaxPingsOutstanding(3),
+		nats.FlusherTimeout(requestTimeout), nats.ReconnectOnFlusherError(),
+		nats.ErrorHandler(c.noteRefusal),
+	)
+	if errors.Is(err, nats.ErrNoServers) && dialer.failure != nil {
+		err = dialer.failure
+	}
+	if err != nil {
+		return nil, fmt.Errorf("NATS (%s) does not answer: %w", hosts(c.config.NATS.Servers), err)
+	}
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(requestTimeout))
+	c.refusal.Store(nil)
+	return &link{nc, js, closed}, err
+}
+
+// addresses lists the configured servers in a random order, then those that the cluster has told of,
+// under the same scheme and credentials.
+func (c *Conn) addresses() []string {
+	servers := slices.Clone(c.config.NATS.Servers)
+	rand.Shuffle(len(servers), func(i, j int) { servers[i], servers[j] = servers[j], servers[i] })
+	model, err := url.Parse(servers[0])
+	if err != nil || model.User != nil && model.Scheme != "tls" {
+		return servers
+	}
+	for _, server := range c.discovered {
+		_, model.Host, _ = strings.Cut(server, "://")
+		servers = append(servers, model.String())
+	}
+	return servers
+}
+
+// noteRefusal keeps a permission violation, which reaches the publisher only as silence.
+func (c *Conn) noteRefusal(_ *nats.Conn, _ *nats.Subscription, err error) {
+	if errors.Is(err, nats.ErrPermissionViolation) {
+		c.refusal.Store(&err)
+	}
+}
+
+// explain adds to a timeout what the server last refused.
+func (c *Conn) explain(err error) error {
+	if refusal := c.refusal.Load(); refusal != nil && (errors.Is(err, errNoAck) || errors.Is(err, context.DeadlineExceeded)) {
+		return fmt.Errorf("%w; the server last refused: %w", err, *refusal)
+	}
+	return err
+}
+
+// hosts leaves out the credentials that an address may hold.
+func hosts(servers []string) string {
+	names := make([]string, 0, len(servers))
+	for _, server := range servers {
+		if address, err := url.Parse(server); err == nil {
+			names = append(names, address.Host)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+// dialer keeps the cause that nats.go reduces to "no servers available".
+type dialer struct {
+	ctx     context.Context
+	failure error
+}
+
+func (d *dialer) Dial(network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: 2 * time.Second}).DialContext(d.ctx, network, address)
+	if err != nil {
+		d.failure = err
+		return nil, err
+	}
+	// Without this the kernel would go on sending a closed connection's messages, long after the
+	// tail scan has found them absent.
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		err = tcp.SetLinger(0)
+	}
+	return conn, err
+}

@@ -1,0 +1,132 @@
+package natsio
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"kanat/bridge"
+	"kanat/routes"
+)
+
+const entryVersion = 1
+
+// entry is a route's record in the bucket KANAT_STATE. Its JSON names are a released format.
+type entry struct {
+	Version int    `json:"kanat"`
+	ID      string `json:"id"`
+	// To is the end that the route last wrote.
+	To string `json:"to"`
+	bridge.FirstUse
+}
+
+// Enrol is [bridge.Enrol] for a route that writes to the end named by to.
+func (c *Conn) Enrol(ctx context.Context, route *routes.Route, to string, proposed bridge.FirstUse, positioned bool) (bridge.FirstUse, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
+	defer cancel()
+	bucket, err := c.stateBucket(ctx)
+	if err != nil {
+		return proposed, fmt.Errorf("bucket %s: %w", routes.StateBucket, c.explain(err))
+	}
+	key, record := c.rollKey(route.ID), entry{entryVersion, route.ID, to, proposed}
+	stored, err := bucket.Get(ctx, key)
+	var revision uint64
+	switch {
+	case errors.Is(err, jetstream.ErrKeyNotFound):
+		if !positioned && route.From.Start == "" {
+			if err := c.checkNotRenamed(ctx, bucket, record); err != nil {
+				return proposed, err
+			}
+		}
+	case err != nil:
+		return proposed, fmt.Errorf("bucket %s: %w", routes.StateBucket, c.explain(err))
+	default:
+		if record, err = parseEntry(stored); err != nil || record.To == to && slices.Equal(record.Sources, proposed.Sources) {
+			return record.FirstUse, err
+		}
+		record.To, record.Sources, revision = to, proposed.Sources, stored.Revision()
+	}
+	value, err := json.Marshal(record)
+	if err != nil {
+		return proposed, err
+	}
+	if revision == 0 {
+		_, err = bucket.Create(ctx, key, value)
+	} else {
+		_, err = bucket.Update(ctx, key, value, revision)
+	}
+	if errors.Is(err, jetstream.ErrKeyExists) {
+		return proposed, fmt.Errorf("another instance recorded the route first: %w", bridge.ErrReopen)
+	} else if err != nil {
+		return proposed, fmt.Errorf("bucket %s: %w", routes.StateBucket, c.explain(err))
+	}
+	return record.FirstUse, nil
+}
+
+// checkNotRenamed looks for a route that has left the config and had the same ends as a new one.
+func (c *Conn) checkNotRenamed(ctx context.Context, bucket jetstream.KeyValue, fresh entry) error {
+	watcher, err := bucket.Watch(ctx, c.rollKey("")+"*", jetstream.IgnoreDeletes())
+	if err != nil {
+		return fmt.Errorf("bucket %s: %w", routes.StateBucket, c.explain(err))
+	}
+	defer func() { _ = watcher.Stop() }() // an abandoned watcher expires by itself
+	inUse := map[string]bool{}
+	for _, route := range c.config.Routes {
+		inUse[route.ID] = true
+	}
+	for stored := range watcher.Updates() {
+		if stored == nil {
+			return nil
+		}
+		old, err := parseEntry(stored)
+		if err != nil {
+			return err
+		}
+		shared := slices.ContainsFunc(old.Sources, func(source string) bool { return slices.Contains(fresh.Sources, source) })
+		if !inUse[old.ID] && old.To == fresh.To && shared {
+			return fmt.Errorf("this new route has the same ends as %q, which is no longer in the config; "+
+				"write id: %[1]s to go on from its position, or from.start to begin anew", old.ID)
+		}
+	}
+	return fmt.Errorf("bucket %s: the list of routes was cut short", routes.StateBucket)
+}
+
+// rollKey encodes names, because keys allow only ASCII.
+func (c *Conn) rollKey(id string) string {
+	encode := func(name string) string { return base64.RawURLEncoding.EncodeToString([]byte(name)) }
+	return "route." + encode(c.config.Name) + "." + encode(id)
+}
+
+func parseEntry(stored jetstream.KeyValueEntry) (record entry, err error) {
+	if err = json.Unmarshal(stored.Value(), &record); err == nil && record.Version != entryVersion {
+		err = fmt.Errorf("it is in format %d, which this Kanat does not know; upgrade this instance", record.Version)
+	}
+	if err != nil {
+		return record, fmt.Errorf("read %s in bucket %s: %w", stored.Key(), routes.StateBucket, err)
+	}
+	return record, nil
+}
+
+func (c *Conn) stateBucket(ctx context.Context) (jetstream.KeyValue, error) {
+	l, err := c.link(ctx)
+	if err != nil {
+		return nil, err
+	}
+	bucket, err := l.js.KeyValue(ctx, routes.StateBucket)
+	if !errors.Is(err, jetstream.ErrBucketNotFound) {
+		return bucket, err
+	}
+	err = c.create(ctx, l, &routes.Stream{}, stateBytes, func(ctx context.Context, room room) error {
+		_, err := l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: routes.StateBucket, Replicas: room.replicas, MaxBytes: room.bytes})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return l.js.KeyValue(ctx, routes.StateBucket)
+}

@@ -1,0 +1,101 @@
+package natsio
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"kanat/routes"
+)
+
+// unfit returns why a stream cannot keep a route's guarantee, or nil.
+func unfit(info *jetstream.StreamInfo, to *routes.To) error {
+	config := &info.Config
+	var fault string
+	switch {
+	case config.NoAck:
+		fault = "has no_ack set, so it confirms nothing"
+	case config.Sealed:
+		fault = "is sealed"
+	case config.Mirror != nil:
+		fault = "is a mirror; write to its origin"
+	case config.AllowMsgCounter:
+		fault = "holds counters, not messages"
+	case config.Duplicates <= 0:
+		fault = "has no duplicate window; set duplicate_window on it"
+	case !to.Subject.CanFit(config.Subjects):
+		fault = fmt.Sprintf("takes %s, not %s", strings.Join(config.Subjects, ", "), to.Subject.Text)
+	case volatility(info) != "" && !to.AllowVolatile:
+		fault = volatility(info) + "; change the stream, or accept the loss with to.allow_volatile: true"
+	default:
+		return nil
+	}
+	return errors.New("stream " + config.Name + " " + fault)
+}
+
+// volatility returns how a stream can drop a message right after confirming it.
+func volatility(info *jetstream.StreamInfo) string {
+	switch {
+	case info.Config.Storage == jetstream.MemoryStorage:
+		return "keeps messages in memory only"
+	case info.Config.PersistMode == jetstream.AsyncPersistMode:
+		return "confirms messages before it writes them (persist_mode: async)"
+	case info.Config.Retention == jetstream.InterestPolicy && info.State.Consumers == 0:
+		return "has interest retention and no consumer, so it drops every message"
+	}
+	return ""
+}
+
+// caveats lists what a usable stream's settings take away from the guarantee.
+func caveats(info *jetstream.StreamInfo, to *routes.To) []string {
+	config := &info.Config
+	var notes []string
+	note := func(applies bool, format string, args ...any) {
+		if applies {
+			notes = append(notes, "stream "+config.Name+" "+fmt.Sprintf(format, args...))
+		}
+	}
+	note(volatility(info) != "", "%s", volatility(info))
+	note(config.Replicas == 1, "has one replica: a power cut or a lost disk can take confirmed messages")
+	note(config.Discard == jetstream.DiscardOld && (config.MaxBytes > 0 || config.MaxMsgs > 0),
+		"discards its oldest messages when full, read or not")
+	note(config.MaxMsgsPerSubject > 0 && !config.DiscardNewPerSubject, "keeps only the last %d messages of a subject", config.MaxMsgsPerSubject)
+	note(config.MaxAge > 0, "discards messages after %s, read or not", config.MaxAge)
+	note(config.Retention != jetstream.LimitsPolicy,
+		"removes consumed messages, so only its duplicate window of %s stops repeats after a crash", config.Duplicates)
+	note(!config.AllowBatchPublish, "has no fast ingest (allow_batched, nats-server 2.14), so each key has one message in flight")
+	note(!to.Subject.AlwaysFits(config.Subjects),
+		"takes only %s; a message with another subject is a dead letter", strings.Join(config.Subjects, ", "))
+	return notes
+}
+
+// differences lists where an existing stream departs from the streams section.
+func differences(config *jetstream.StreamConfig, wanted *routes.Stream) []string {
+	var found []string
+	differ := func(written bool, key, has, wants string) {
+		if written && has != wants {
+			found = append(found, fmt.Sprintf("stream %s has %s %s, not %s as under streams; Kanat never changes a stream", config.Name, key, has, wants))
+		}
+	}
+	list := func(subjects []string) string { return strings.Join(slices.Sorted(slices.Values(subjects)), ", ") }
+	differ(!wanted.DerivedSubjects, "subjects", list(config.Subjects), list(wanted.Subjects))
+	differ(wanted.Replicas > 0, "replicas", fmt.Sprint(config.Replicas), fmt.Sprint(wanted.Replicas))
+	differ(wanted.MaxBytes.Bytes > 0, "max_bytes", fmt.Sprint(config.MaxBytes), fmt.Sprint(wanted.MaxBytes.Bytes))
+	differ(wanted.MaxAge.Duration > 0, "max_age", config.MaxAge.String(), wanted.MaxAge.String())
+	differ(wanted.DuplicateWindow.Duration > 0, "duplicate_window", config.Duplicates.String(), wanted.DuplicateWindow.String())
+	return found
+}
+
+// fill is the share of the stream's tighter limit that is in use.
+func fill(info *jetstream.StreamInfo) float64 {
+	share := func(used uint64, limit int64) float64 {
+		if limit <= 0 {
+			return 0
+		}
+		return float64(used) / float64(limit)
+	}
+	return max(share(info.State.Bytes, info.Config.MaxBytes), share(info.State.Msgs, info.Config.MaxMsgs))
+}

@@ -1,0 +1,186 @@
+package natsio
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"kanat/bridge"
+	"kanat/routes"
+)
+
+const (
+	maxHeaderSize = math.MaxUint16
+	// maxSubjectSize leaves room for the reply in the server's 4,096-byte protocol line, which it
+	// enforces by closing the connection.
+	maxSubjectSize = 4096 - maxReplySize
+)
+
+// Sink writes a route's messages to a stream.
+type Sink struct {
+	writer
+	to       *routes.To
+	monitor  *bridge.Monitor
+	envelope envelope
+	msg      nats.Msg
+	pending  []*bridge.Message
+	identity string
+	compared bool
+}
+
+// NewSink returns the sink for one route.
+func (c *Conn) NewSink(to *routes.To, monitor *bridge.Monitor) *Sink {
+	s := &Sink{to: to, monitor: monitor}
+	s.writer = writer{
+		conn: c, stream: to.Stream, filter: to.Subject.Filter(), done: bridge.Delivered,
+		floorOf: func(cursor *bridge.Cursor) *bridge.Floor { return &cursor.Target },
+		build:   s.message,
+	}
+	return s
+}
+
+// End returns where the stream ends now, and creates the stream if need be.
+func (s *Sink) End(ctx context.Context) (bridge.Floor, error) { return s.look(ctx, true) }
+
+// Resume implements [bridge.Sink].
+func (s *Sink) Resume(ctx context.Context, cursors []*bridge.Cursor) error {
+	end, err := s.End(ctx)
+	if err != nil {
+		return err
+	}
+	if !s.compared {
+		s.compared = true
+		for _, difference := range differences(&s.info.Config, s.conn.config.Streams[s.stream]) {
+			s.monitor.Log.Warn(difference)
+		}
+	}
+	if err := unfit(s.info, s.to); err != nil {
+		return err
+	}
+	if err := s.mendLoss(cursors, end); err != nil {
+		return err
+	}
+	s.identity = streamIdentity(s.info)
+	return s.resume(ctx, cursors, end)
+}
+
+// mendLoss applies to.on_loss where Kafka's offsets are ahead of the stream.
+func (s *Sink) mendLoss(cursors []*bridge.Cursor, end bridge.Floor) error {
+	var loss string
+	for _, cursor := range cursors {
+		floor := cursor.Target
+		if !lost(floor, end) {
+			continue
+		}
+		if loss = "was deleted and created again"; floor.Created == end.Created {
+			loss = fmt.Sprintf("ends at sequence %d, below the confirmed %d", end.Seq, floor.Seq)
+		}
+		if s.to.OnLoss == routes.Refill {
+			cursor.Rewind()
+		}
+	}
+	switch {
+	case loss == "":
+	case s.to.OnLoss == routes.Hold:
+		return fmt.Errorf("stream %s %s, so it lacks messages that Kafka counts as delivered; "+
+			"set to.on_loss to refill to carry them again, or to continue to go on without them", s.stream, loss)
+	default:
+		s.monitor.Log.Error("the stream has lost messages", "stream", s.stream, "cause", "it "+loss, "on_loss", s.to.OnLoss)
+	}
+	return nil
+}
+
+// Prepare implements [bridge.Sink].
+func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
+	if err := s.recover(ctx); err != nil {
+		return err
+	}
+	if err := unfit(s.info, s.to); err != nil {
+		s.unsure = true // look again at the next attempt
+		return err
+	}
+	s.skipStored(batch)
+	limit, alwaysFits := s.sizeLimit(), s.to.Subject.AlwaysFits(s.info.Config.Subjects)
+	for i := range batch {
+		m := &batch[i]
+		switch {
+		case !m.Deliverable():
+		case m.Path.IsLong() && m.Path.Passed(s.endpoint(m)):
+			m.Outcome = bridge.Looped
+		case len(m.Target) > maxSubjectSize:
+			m.Reject("subject", fmt.Errorf("the subject has %d bytes, over the limit of %d", len(m.Target), maxSubjectSize))
+		case !alwaysFits && !slices.ContainsFunc(s.info.Config.Subjects, func(p string) bool { return routes.Covers(p, m.Target) }):
+			m.Reject("subject", fmt.Errorf("the subject is outside stream %s, which takes %s", s.stream, strings.Join(s.info.Config.Subjects, ", ")))
+		case headerBound(m) > min(maxHeaderSize, limit-len(m.Value)):
+			if err := s.checkSize(s.message(m), limit); err != nil {
+				m.Reject("write", err)
+			}
+		}
+	}
+	return nil
+}
+
+// Write implements [bridge.Sink].
+func (s *Sink) Write(ctx context.Context, batch []bridge.Message, guard bridge.Guard) error {
+	s.pending = s.pending[:0]
+	for i := range batch {
+		if batch[i].Deliverable() {
+			s.pending = append(s.pending, &batch[i])
+		}
+	}
+	switch {
+	case len(s.pending) == 0:
+		return nil
+	case s.info.Config.AllowBatchPublish:
+		return s.publish(ctx, publishFast, s.pending, guard)
+	default:
+		return s.publish(ctx, publishGated, s.pending, guard)
+	}
+}
+
+func (s *Sink) message(m *bridge.Message) *nats.Msg {
+	s.msg = nats.Msg{Subject: m.Target, Header: s.envelope.wrap(m, s.endpoint(m)), Data: m.Value}
+	return &s.msg
+}
+
+func (s *Sink) endpoint(m *bridge.Message) bridge.Endpoint {
+	return endpoint(s.identity, s.info, m.Target)
+}
+
+func streamIdentity(info *jetstream.StreamInfo) string {
+	return info.Config.Name + " " + strconv.FormatInt(info.Created.UnixNano(), 10)
+}
+
+// endpoint ignores the subject where the stream rewrites it, since its readers see another.
+func endpoint(identity string, info *jetstream.StreamInfo, subject string) bridge.Endpoint {
+	if info.Config.SubjectTransform != nil {
+		subject = ""
+	}
+	return bridge.NewEndpoint(identity, subject)
+}
+
+// sizeLimit is the most that a message's headers and payload may take together.
+func (w *writer) sizeLimit() int {
+	if limit := int(w.info.Config.MaxMsgSize); limit > 0 {
+		return min(limit, int(w.link.MaxPayload()))
+	}
+	return int(w.link.MaxPayload())
+}
+
+func (w *writer) checkSize(msg *nats.Msg, limit int) error {
+	msg.Header.Set(nats.ExpectedStreamHdr, w.stream)
+	switch size := headerSize(msg.Header); {
+	case size > maxHeaderSize:
+		return fmt.Errorf("key and headers take %d bytes, over JetStream's limit of %d", size, maxHeaderSize)
+	case size+len(msg.Data) > limit:
+		return fmt.Errorf("the message takes %d bytes with its headers, over the limit of %d (max_payload or max_msg_size)",
+			size+len(msg.Data), limit)
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package natsio
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"kanat/bridge"
+)
+
+// scanners is how many stretches of a tail are read at once.
+const scanners = 16
+
+// tail is what a stream holds beyond the settled positions. It protects against repeats for any
+// length of time, where the duplicate window does so for minutes.
+type tail struct {
+	// exact is for dead letters, where one message says nothing about the others of its key.
+	exact bool
+
+	mu      sync.Mutex
+	cursors map[string]*bridge.Cursor
+	found   map[*bridge.Cursor]*findings
+	text    []byte
+}
+
+type findings struct {
+	floor   bridge.Floor
+	highest bridge.Position
+	// byKey has the highest position of each key. Keys are published side by side, so one key's
+	// position proves nothing about another's.
+	byKey map[string]bridge.Position
+}
+
+func (t *tail) reset(cursors []*bridge.Cursor) {
+	t.cursors, t.found = map[string]*bridge.Cursor{}, map[*bridge.Cursor]*findings{}
+	for _, cursor := range cursors {
+		t.cursors[cursor.ID] = cursor
+	}
+}
+
+// scan reads the sequences from first to last that lie under a floor's filter.
+func (t *tail) scan(ctx context.Context, l *link, floor bridge.Floor, first, last uint64) error {
+	if first > last {
+		return nil
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	stretch := (last-first)/scanners + 1
+	for start := first; start <= last; start += stretch {
+		group.Go(func() error {
+			for next := start; next < min(start+stretch, last+1); {
+				seq, header, err := l.nextHeaders(ctx, floor.Stream, floor.Filter, next)
+				if codeOf(err) == jetstream.JSErrCodeMessageNotFound {
+					return nil
+				} else if err != nil {
+					return err
+				}
+				t.note(header, floor)
+				next = seq + 1
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (t *tail) note(header nats.Header, floor bridge.Floor) {
+	key := header.Get(nats.MsgIdHdr)
+	cursorID, position, ours := bridge.ParseID(key)
+	cursor := t.cursors[cursorID]
+	if !ours || cursor == nil || passed(cursor, position) {
+		return
+	}
+	if !t.exact {
+		key = header.Get(keyHeader)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	found := t.found[cursor]
+	if found == nil {
+		found = &findings{floor: floor, highest: position, byKey: map[string]bridge.Position{}}
+		t.found[cursor] = found
+	}
+	if known, seen := found.byKey[key]; !seen || position.Compare(known) > 0 {
+		found.byKey[strings.Clone(key)] = position
+	}
+	if position.Compare(found.highest) > 0 {
+		found.highest = position
+	}
+}
+
+func passed(cursor *bridge.Cursor, position bridge.Position) bool {
+	return cursor.Settled.Compare(position) >= 0
+}
+
+// holds reports whether the message, or a later one of its key, is stored.
+func (t *tail) holds(m *bridge.Message) bool {
+	found := t.found[m.Cursor]
+	if found == nil {
+		return false
+	}
+	if t.exact {
+		t.text = m.AppendID(t.text[:0])
+	} else {
+		t.text = appendValue(t.text[:0], m.Key)
+	}
+	highest, seen := found.byKey[string(t.text)]
+	return seen && m.Position.Compare(highest) <= 0
+}
+
+// floor keeps a cursor's inherited floor until everything found above it is settled.
+func (t *tail) floor(cursor *bridge.Cursor, current bridge.Floor) bridge.Floor {
+	if found := t.found[cursor]; found != nil && !passed(cursor, found.highest) {
+		return found.floor
+	}
+	delete(t.found, cursor)
+	return current
+}
+
+// nextHeaders reads the first message at or after a sequence. Only the leader answers this request,
+// unlike a direct get or a consumer, and it works on every kind of retention.
+func (l *link) nextHeaders(ctx context.Context, stream, filter string, seq uint64) (uint64, nats.Header, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	request, err := json.Marshal(struct {
+		Seq    uint64 `json:"seq"`
+		Filter string `json:"next_by_subj"`
+	}{seq, filter})
+	if err != nil {
+		return 0, nil, err
+	}
+	reply, err := l.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+stream, request)
+	if err != nil {
+		return 0, nil, err
+	}
+	var response struct {
+		Error   *jetstream.APIError `json:"error"`
+		Message struct {
+			Seq    uint64 `json:"seq"`
+			Header []byte `json:"hdrs"`
+		} `json:"message"`
+	}
+	switch err := json.Unmarshal(reply.Data, &response); {
+	case err != nil:
+		return 0, nil, err
+	case response.Error != nil:
+		return 0, nil, response.Error
+	case response.Message.Seq < seq:
+		return 0, nil, fmt.Errorf("asked for sequence %d or later and got %d", seq, response.Message.Seq)
+	}
+	// Headers that do not parse are not Kanat's.
+	header, _ := nats.DecodeHeadersMsg(response.Message.Header)
+	return response.Message.Seq, header, nil
+}

@@ -1,0 +1,153 @@
+package natsio
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"kanat/bridge"
+)
+
+// lookEvery is how stale a writer's view of its stream may get.
+const lookEvery = 3 * time.Second
+
+// writer appends one route's messages to one stream, each once. The sink and the dead letters are
+// both built on it.
+type writer struct {
+	conn   *Conn
+	stream string
+	filter string
+	// floorOf picks this stream's floor in a cursor.
+	floorOf func(*bridge.Cursor) *bridge.Floor
+	// build returns the NATS message to publish, valid until the next call.
+	build func(*bridge.Message) *nats.Msg
+	// done is the outcome of a stored message.
+	done bridge.Outcome
+
+	link   *link
+	inbox  *inbox
+	info   *jetstream.StreamInfo
+	looked time.Time
+	// floor is the stream's end as last known. It moves only while no outcome is unknown.
+	floor  bridge.Floor
+	unsure bool
+	tail   tail
+}
+
+// look refreshes the writer's view of its stream, and returns the stream's end.
+func (w *writer) look(ctx context.Context, create bool) (end bridge.Floor, err error) {
+	l, err := w.conn.link(ctx)
+	if err != nil {
+		return end, err
+	}
+	if l != w.link {
+		if w.inbox, err = newInbox(l); err != nil {
+			return end, err
+		}
+		w.link, w.unsure = l, true
+	}
+	var info *jetstream.StreamInfo
+	if create {
+		info, err = w.conn.ensureStream(ctx, l, w.stream)
+	} else {
+		info, err = l.info(ctx, w.stream)
+	}
+	if err != nil {
+		return end, w.conn.explain(err)
+	}
+	w.info, w.looked = info, time.Now()
+	end = bridge.Floor{Stream: w.stream, Created: info.Created.UnixNano(), Seq: info.State.LastSeq, Filter: w.filter}
+	if info.Config.SubjectTransform != nil {
+		end.Filter = ">"
+	}
+	return end, nil
+}
+
+// lost reports whether the stream no longer reaches a floor that it once had.
+func lost(floor, end bridge.Floor) bool {
+	return floor.Stream == end.Stream && floor.Seq > 0 && (floor.Created != end.Created || floor.Seq > end.Seq)
+}
+
+// resume scans from the cursors' floors to the stream's end.
+func (w *writer) resume(ctx context.Context, cursors []*bridge.Cursor, end bridge.Floor) error {
+	from := end
+	for _, cursor := range cursors {
+		floor := *w.floorOf(cursor)
+		if floor.Stream != end.Stream {
+			continue
+		}
+		if from.Seq = min(from.Seq, floor.Seq); lost(floor, end) {
+			from.Seq = 0
+		}
+		if floor.Filter != end.Filter && floor.Filter != "" {
+			from.Filter = ">"
+		}
+	}
+	w.tail.reset(cursors)
+	return w.scan(ctx, from, end)
+}
+
+func (w *writer) scan(ctx context.Context, from, end bridge.Floor) error {
+	if err := w.tail.scan(ctx, w.link, from, max(from.Seq+1, w.info.State.FirstSeq), end.Seq); err != nil {
+		return fmt.Errorf("read the tail of stream %s: %w", w.stream, w.conn.explain(err))
+	}
+	w.floor, w.unsure = end, false
+	return nil
+}
+
+// recover learns what became of writes that were not confirmed, and notices a stream's loss.
+func (w *writer) recover(ctx context.Context) error {
+	if !w.unsure && time.Since(w.looked) < lookEvery && !w.link.IsClosed() {
+		return nil
+	}
+	end, err := w.look(ctx, false)
+	switch {
+	case codeOf(err) == jetstream.JSErrCodeStreamNotFound, err == nil && (end.Created != w.floor.Created || lost(w.floor, end)):
+		return fmt.Errorf("stream %s has lost messages: %w", w.stream, bridge.ErrReopen)
+	case err != nil:
+		w.unsure = true
+		return err
+	case w.unsure:
+		return w.scan(ctx, w.floor, end)
+	}
+	w.floor = end
+	return nil
+}
+
+// skipStored settles the messages that the tail scan found.
+func (w *writer) skipStored(batch []bridge.Message) {
+	if len(w.tail.found) == 0 {
+		return
+	}
+	for i := range batch {
+		if m := &batch[i]; m.Outcome == bridge.Pending && w.tail.holds(m) {
+			if m.Outcome = bridge.Duplicate; m.Sent {
+				m.Outcome = w.done
+			}
+		}
+	}
+}
+
+// publish takes one of the two ways, and keeps the floor true whatever comes of it.
+func (w *writer) publish(ctx context.Context, way publisher, messages []*bridge.Message, guard bridge.Guard) error {
+	highest, err := way(ctx, w, messages, guard)
+	if err != nil {
+		w.unsure = true
+		return fmt.Errorf("write to stream %s: %w", w.stream, w.conn.explain(err))
+	}
+	if highest <= w.floor.Seq {
+		w.unsure = true // all were duplicates, or the stream is a new one
+	}
+	w.floor.Seq = max(w.floor.Seq, highest)
+	return nil
+}
+
+// publisher stores messages in key order, settles those that are confirmed, and returns the highest
+// stream sequence that it saw.
+type publisher func(ctx context.Context, w *writer, messages []*bridge.Message, guard bridge.Guard) (uint64, error)
+
+// Stamp implements [bridge.Sink].
+func (w *writer) Stamp(cursor *bridge.Cursor) { *w.floorOf(cursor) = w.tail.floor(cursor, w.floor) }

@@ -1,0 +1,62 @@
+package routes
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// Covers reports whether a subject pattern matches a subject, or every subject of another pattern.
+func Covers(pattern, subject string) bool {
+	return relate(pattern, subject, func(outer, inner string) bool {
+		return outer == inner || outer == "*" && inner != ">"
+	})
+}
+
+// Overlaps reports whether some subject matches both patterns.
+func Overlaps(a, b string) bool {
+	same := func(x, y string) bool { return x == y || x == "*" || y == "*" }
+	return relate(a, b, same) || relate(b, a, same)
+}
+
+// relate walks two patterns token by token. A ">" in the first takes the rest of the second.
+func relate(first, second string, agree func(a, b string) bool) bool {
+	for {
+		a, restA, moreA := strings.Cut(first, ".")
+		b, restB, moreB := strings.Cut(second, ".")
+		switch {
+		case a == ">":
+			return true
+		case !agree(a, b) || moreA != moreB:
+			return false
+		case !moreA:
+			return true
+		}
+		first, second = restA, restB
+	}
+}
+
+// checkPattern accepts a subject pattern that stays clear of NATS's and Kanat's own subjects.
+func checkPattern(pattern string) error {
+	tokens := strings.Split(pattern, ".")
+	for i, token := range tokens {
+		switch {
+		case token == "":
+			return errors.New("a subject cannot start or end with a dot, or have two in a row")
+		case strings.ContainsFunc(token, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }):
+			return errors.New("a subject cannot contain spaces or control characters")
+		case len(token) > 1 && strings.ContainsAny(token, "*>"), token == ">" && i < len(tokens)-1:
+			return errors.New("* and > are whole tokens, and > comes last")
+		}
+	}
+	switch first := tokens[0]; {
+	case first == "*" || first == ">":
+		return errors.New("the first token must be plain text, so that data can never address NATS itself")
+	case first[0] == '$' || first == "_INBOX":
+		return fmt.Errorf("subjects under %s belong to NATS itself", first)
+	case Overlaps(pattern, DeadSubjects):
+		return fmt.Errorf("%s holds Kanat's dead letters; start with another token", DeadSubjects)
+	}
+	return nil
+}

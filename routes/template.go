@@ -1,0 +1,158 @@
+package routes
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// FieldKind is the part of a message that a template looks up.
+type FieldKind string
+
+// The fields, by the names that templates use.
+const (
+	TopicField     FieldKind = "topic"
+	PartitionField FieldKind = "partition"
+	KeyField       FieldKind = "key"
+	HeaderField    FieldKind = "header"
+	ValueField     FieldKind = "value"
+	literalField   FieldKind = `"`
+)
+
+// Field is one thing to look up.
+type Field struct {
+	Kind FieldKind
+	// Name is a header's name, the dotted path into a value, or a literal's text.
+	Name string
+}
+
+// Presence says what a lookup found.
+type Presence uint8
+
+// The results of a lookup.
+const (
+	Missing Presence = iota
+	// Null is a null key or a tombstone's field: absent, but no fault of the message.
+	Null
+	Present
+)
+
+// Values gives a template the fields of one message. The text is valid until the next lookup.
+type Values interface {
+	Lookup(Field) ([]byte, Presence)
+}
+
+// Template is text with placeholders such as {value.a|header.b|"none"}.
+type Template struct {
+	Text  string
+	parts []part
+}
+
+// part is plain text or, with choices, a placeholder.
+type part struct {
+	text    string
+	choices []Field
+}
+
+var (
+	placeholder = regexp.MustCompile(`\{(?:"[^"]*"|[^{}"])*\}`)
+	choice      = regexp.MustCompile(`^\s*("[^"]*"|[^|"]*?)\s*(\||\})`)
+)
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (t *Template) UnmarshalText(source []byte) error {
+	*t = Template{Text: string(source)}
+	end := 0
+	for _, span := range placeholder.FindAllStringIndex(t.Text, -1) {
+		written := t.Text[span[0]:span[1]]
+		choices, err := parseChoices(written[1:])
+		if err != nil {
+			return fmt.Errorf("in %s: %w", written, err)
+		}
+		t.parts = append(t.parts, part{text: t.Text[end:span[0]]}, part{written, choices})
+		end = span[1]
+	}
+	t.parts = append(t.parts, part{text: t.Text[end:]})
+	if slices.ContainsFunc(t.parts, func(p part) bool { return p.choices == nil && strings.ContainsAny(p.text, "{}") }) {
+		return errors.New("a brace or quote has no partner; a placeholder looks like {key}")
+	}
+	return nil
+}
+
+// parseChoices reads a placeholder from after its opening brace.
+func parseChoices(rest string) ([]Field, error) {
+	var choices []Field
+	for rest != "" {
+		match := choice.FindStringSubmatch(rest)
+		if match == nil {
+			return nil, errors.New("separate fallbacks with |")
+		}
+		field, err := parseField(match[1])
+		if err != nil {
+			return nil, err
+		}
+		if rest = rest[len(match[0]):]; field.Kind == literalField && rest != "" {
+			return nil, errors.New("a quoted fallback comes last")
+		}
+		choices = append(choices, field)
+	}
+	return choices, nil
+}
+
+func parseField(text string) (Field, error) {
+	if strings.HasPrefix(text, `"`) {
+		return Field{Kind: literalField, Name: strings.Trim(text, `"`)}, nil
+	}
+	kind, name, dotted := strings.Cut(text, ".")
+	field := Field{Kind: FieldKind(kind), Name: name}
+	switch field.Kind {
+	case TopicField, PartitionField, KeyField:
+		if dotted {
+			return field, fmt.Errorf("%s has no fields; write {%[1]s}", kind)
+		}
+	case HeaderField:
+		if name == "" {
+			return field, errors.New("name the header, as in {header.site}")
+		}
+	case ValueField:
+		if slices.Contains(strings.Split(name, "."), "") {
+			return field, errors.New("name the field, as in {value.camera.uuid}")
+		}
+	default:
+		return field, fmt.Errorf("unknown field %q; %s", kind, suggest(kind, []string{"topic", "partition", "key", "header", "value"}))
+	}
+	return field, nil
+}
+
+// Uses reports whether the template looks up a field of this kind.
+func (t *Template) Uses(kind FieldKind) bool {
+	return slices.ContainsFunc(t.parts, func(p part) bool {
+		return slices.ContainsFunc(p.choices, func(f Field) bool { return f.Kind == kind })
+	})
+}
+
+// IsFixed reports whether the template has no placeholder.
+func (t *Template) IsFixed() bool { return len(t.parts) == 1 }
+
+// lookup returns the first choice that is present, with its kind. If none is, a null outweighs a
+// missing field.
+func (p *part) lookup(values Values) ([]byte, FieldKind, Presence) {
+	best := Missing
+	for _, field := range p.choices {
+		if field.Kind == literalField {
+			return []byte(field.Name), field.Kind, Present
+		}
+		text, presence := values.Lookup(field)
+		if presence == Present {
+			return text, field.Kind, Present
+		}
+		best = max(best, presence)
+	}
+	return nil, "", best
+}
+
+func (p *part) errMissing() error {
+	return fmt.Errorf("%s has no text, number or boolean in this message, and no fallback", p.text)
+}

@@ -1,0 +1,84 @@
+package routes
+
+import (
+	"cmp"
+	"net"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const nameRule = "a name is up to 100 letters, digits, _ and -"
+
+var namePattern = regexp.MustCompile(`^[\pL\pM\pN_-]{1,100}$`)
+
+func isName(text string) bool { return namePattern.MatchString(text) }
+
+// validator checks what the types alone cannot, and fills in defaults.
+type validator struct {
+	*report
+	config *Config
+}
+
+func (v validator) all() {
+	if !isName(v.config.Name) {
+		v.addf("name", nameRule)
+	}
+	if !isHostPort(v.config.HTTP.Listen) {
+		v.addf("http.listen", "%q is not host:port, such as 127.0.0.1:9464", v.config.HTTP.Listen)
+	}
+	for _, name := range sortedKeys(v.config.Kafka) {
+		v.cluster("kafka."+name, v.config.Kafka[name])
+	}
+	v.nats()
+	v.routes()
+	v.streams()
+}
+
+func (v validator) cluster(key string, cluster *Cluster) {
+	if len(cluster.Brokers) == 0 {
+		v.addf(key+".brokers", `is required, such as ["localhost:9092"]`)
+	}
+	for i, broker := range cluster.Brokers {
+		if !isHostPort(broker) {
+			v.addf(itemKey(key+".brokers", i), "a broker is host:port, such as localhost:9092")
+		}
+	}
+	cluster.SessionTimeout.Duration = cmp.Or(cluster.SessionTimeout.Duration, 10*time.Second)
+	if timeout := cluster.SessionTimeout.Duration; timeout < time.Second || timeout > time.Minute {
+		v.addf(key+".session_timeout", "must be between 1s and 1m")
+	}
+}
+
+// nats never quotes a server's address, which may hold a password.
+func (v validator) nats() {
+	servers := v.config.NATS.Servers
+	if len(servers) == 0 {
+		v.addf("nats.servers", `is required, such as ["nats://localhost:4222"]`)
+	}
+	for i, server := range servers {
+		if !strings.Contains(server, "://") {
+			servers[i] = "nats://" + server
+		}
+		address, err := url.Parse(servers[i])
+		switch {
+		case err != nil, address.Hostname() == "", strings.Trim(address.Path, "/")+address.RawQuery+address.Fragment != "",
+			address.Scheme != "nats" && address.Scheme != "tls":
+			v.addf(itemKey("nats.servers", i), "a server is nats://host:port or tls://host:port")
+		case address.User != nil && address.Scheme != "tls" && !isLoopback(address.Hostname()):
+			v.addf(itemKey("nats.servers", i), "these credentials would cross the network in the clear; use tls://")
+		}
+	}
+}
+
+func itemKey(list string, index int) string { return childKey(list, strconv.Itoa(index)) }
+
+func isHostPort(address string) bool {
+	host, port, err := net.SplitHostPort(address)
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	return err == nil && portErr == nil && !strings.ContainsAny(host, "/@ ")
+}
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }

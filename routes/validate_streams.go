@@ -1,0 +1,86 @@
+package routes
+
+import (
+	"slices"
+	"strings"
+)
+
+// What Kanat keeps in JetStream for itself.
+const (
+	DeadStream       = "KANAT_DEAD"
+	DeadSubjects     = "kanat.dead.>"
+	DeadBodiesBucket = "KANAT_DEAD_BODIES"
+	StateBucket      = "KANAT_STATE"
+)
+
+const maxReplicas = 5
+
+// streams checks the streams section against the routes, and gives every stream that a route uses
+// an entry with subjects.
+func (v validator) streams() {
+	users := map[string][]*Route{}
+	for _, route := range v.config.SortedRoutes() {
+		users[route.To.Stream] = append(users[route.To.Stream], route)
+	}
+	if v.config.Streams == nil {
+		v.config.Streams = map[string]*Stream{}
+	}
+	for _, name := range sortedKeys(v.config.Streams) {
+		if users[name] == nil && name != DeadStream {
+			v.addf("streams."+name, "no route uses this stream; %s", suggest(name, sortedKeys(users)))
+		}
+		v.streamSettings("streams."+name, v.config.Streams[name])
+	}
+	if v.written("streams." + DeadStream + ".subjects") {
+		v.addf("streams."+DeadStream+".subjects", "is fixed at %s; remove the key", DeadSubjects)
+	}
+	v.stream(DeadStream).Subjects = []string{DeadSubjects}
+	for _, name := range sortedKeys(users) {
+		v.streamSubjects(name, users[name])
+	}
+}
+
+func (v validator) stream(name string) *Stream {
+	if v.config.Streams[name] == nil {
+		v.config.Streams[name] = &Stream{}
+	}
+	return v.config.Streams[name]
+}
+
+func (v validator) streamSettings(key string, stream *Stream) {
+	for i, subject := range stream.Subjects {
+		if err := checkPattern(subject); err != nil {
+			v.addf(itemKey(key+".subjects", i), "%v", err)
+		}
+	}
+	if stream.Replicas > maxReplicas {
+		v.addf(key+".replicas", "JetStream allows 1 to %d replicas", maxReplicas)
+	}
+	if stream.MaxAge.Duration > 0 && stream.DuplicateWindow.Duration > stream.MaxAge.Duration {
+		v.addf(key+".duplicate_window", "cannot be longer than max_age")
+	}
+}
+
+func (v validator) streamSubjects(name string, users []*Route) {
+	stream := v.stream(name)
+	stream.DerivedSubjects = len(stream.Subjects) == 0
+	for _, route := range users {
+		key, subject := "routes."+route.Name+".to.subject", &route.To.Subject
+		switch {
+		case subject.Text == "" || v.faulty[key]:
+		case stream.DerivedSubjects:
+			stream.Subjects = widen(stream.Subjects, subject.Filter())
+		case !subject.CanFit(stream.Subjects):
+			v.addf(key, "%q is outside stream %s, which takes %s; add %[4]q to streams.%[2]s.subjects",
+				subject.Text, name, strings.Join(stream.Subjects, ", "), subject.Filter())
+		}
+	}
+}
+
+// widen adds a pattern to a set, which JetStream wants free of overlaps.
+func widen(patterns []string, pattern string) []string {
+	if slices.ContainsFunc(patterns, func(p string) bool { return Covers(p, pattern) }) {
+		return patterns
+	}
+	return append(slices.DeleteFunc(patterns, func(p string) bool { return Covers(pattern, p) }), pattern)
+}

@@ -1,0 +1,135 @@
+package routes
+
+import (
+	"fmt"
+	"log/slog"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Duration is a positive length of time, written with its unit.
+type Duration struct{ time.Duration }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (d *Duration) UnmarshalText(text []byte) error {
+	written := strings.ReplaceAll(string(text), " ", "")
+	if _, err := strconv.ParseFloat(written, 64); err == nil {
+		return fmt.Errorf("%s has no unit; write %[1]ss, %[1]sm or %[1]sh", written)
+	}
+	if days, err := strconv.ParseFloat(strings.TrimSuffix(written, "d"), 64); err == nil {
+		written = strconv.FormatFloat(days*24, 'f', -1, 64) + "h"
+	}
+	parsed, err := time.ParseDuration(written)
+	if err != nil || parsed <= 0 {
+		return fmt.Errorf("%q is not a positive duration such as 500ms, 30s, 5m, 72h or 7d", text)
+	}
+	d.Duration = parsed
+	return nil
+}
+
+// Size is a positive number of bytes.
+type Size struct{ Bytes int64 }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (s *Size) UnmarshalText(text []byte) error {
+	parsed, err := humanize.ParseBytes(string(text))
+	// The parser drops commas, which would read 1,5GiB as 15GiB.
+	if err != nil || parsed == 0 || parsed > math.MaxInt64 || slices.Contains(text, ',') {
+		return fmt.Errorf("%q is not a size such as 512MiB or 1.5GiB", text)
+	}
+	s.Bytes = int64(parsed)
+	return nil
+}
+
+// Regexp is a regular expression that must match a whole name.
+type Regexp struct {
+	Text     string
+	anchored *regexp.Regexp
+}
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (r *Regexp) UnmarshalText(text []byte) (err error) {
+	// Compiled bare first, so that an unbalanced "a)|(b" cannot slip out of the anchors.
+	if _, err = regexp.Compile(string(text)); err != nil {
+		return err
+	}
+	r.Text = string(text)
+	r.anchored, err = regexp.Compile("^(?:" + r.Text + ")$")
+	return err
+}
+
+// LogLevel is the least severe level that is logged.
+type LogLevel struct{ slog.Level }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (l *LogLevel) UnmarshalText(text []byte) error {
+	var name string
+	if err := choose(&name, text, "debug", "info", "warn", "error"); err != nil {
+		return err
+	}
+	return l.Level.UnmarshalText(text)
+}
+
+// Start is where a route begins on first use. The zero value means that none was written.
+type Start string
+
+// The places to start from.
+const (
+	Earliest Start = "earliest"
+	Latest   Start = "latest"
+)
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (s *Start) UnmarshalText(text []byte) error { return choose(s, text, Earliest, Latest) }
+
+// Format is the format of a payload.
+type Format string
+
+// JSON is plain JSON.
+const JSON Format = "json"
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (f *Format) UnmarshalText(text []byte) error { return choose(f, text, JSON) }
+
+// OnInvalid is what a route does with a bad message.
+type OnInvalid string
+
+// The ways to treat a bad message.
+const (
+	DeadLetter OnInvalid = "dead_letter"
+	Stop       OnInvalid = "stop"
+)
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (o *OnInvalid) UnmarshalText(text []byte) error { return choose(o, text, DeadLetter, Stop) }
+
+// OnLoss is what a route does when its stream no longer has what it once confirmed.
+type OnLoss string
+
+// The ways to treat a stream's loss.
+const (
+	Hold     OnLoss = "hold"
+	Refill   OnLoss = "refill"
+	Continue OnLoss = "continue"
+)
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (o *OnLoss) UnmarshalText(text []byte) error { return choose(o, text, Hold, Refill, Continue) }
+
+func choose[T ~string](target *T, text []byte, choices ...T) error {
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		if strings.EqualFold(string(choice), string(text)) {
+			*target = choice
+			return nil
+		}
+		names[i] = string(choice)
+	}
+	return fmt.Errorf("%q is not valid; write %s", text, strings.Join(names, " or "))
+}
