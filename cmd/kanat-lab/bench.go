@@ -1,0 +1,176 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kanat/test/rig"
+)
+
+// The names that a peer's config must use.
+const (
+	benchTopic   = "events"
+	benchGroup   = "peer"
+	benchStream  = "EVENTS"
+	benchSubject = "events.all"
+)
+
+// workload is a backlog to drain or, with a rate, a steady flow whose delay is measured.
+type workload struct {
+	name                             string
+	messages, size, keys, partitions int
+	rate                             int
+	noFastIngest                     bool
+}
+
+func (w workload) String() string {
+	text := fmt.Sprintf("%d messages of %d B, keys: %d, partitions: %d", w.messages, w.size, w.keys, w.partitions)
+	if w.rate > 0 {
+		text += fmt.Sprintf(", at %d a second", w.rate)
+	}
+	if w.noFastIngest {
+		text += ", no fast ingest"
+	}
+	return text
+}
+
+func workloads() []workload {
+	return []workload{
+		{name: "keys", messages: 600_000, size: 256, keys: 1000, partitions: 8},
+		{name: "hot", messages: 600_000, size: 256, keys: 1, partitions: 1},
+		{name: "keyless", messages: 600_000, size: 256, partitions: 1},
+		{name: "gated", messages: 600_000, size: 256, keys: 1000, partitions: 8, noFastIngest: true},
+		{name: "large", messages: 150_000, size: 4096, keys: 1000, partitions: 8},
+		{name: "latency", messages: 6000, size: 256, keys: 1000, partitions: 8, rate: 1000},
+	}
+}
+
+type bench struct {
+	only                    []string
+	peers                   []string
+	kanat, jars, natsServer string
+	rounds, replicas        int
+	custom                  workload
+	limit                   time.Duration
+
+	self, dir string
+	kafka     *rig.Kafka
+	runs      int
+}
+
+func benchCommand() *cobra.Command {
+	b := &bench{}
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure Kanat beside a bare copy loop and any peers, checking every message",
+		Long: "Each bridge takes its turn at the same backlog in every round, and the medians are printed.\n\n" +
+			"A peer reads the topic events as the group peer and publishes on events.all. In its command, an\n" +
+			"argument @FILE stands for a copy of FILE with {kafka} and {nats} replaced by addresses.",
+		Example: `  kanat-lab bench --workload keys --peer "bento=bento -c @bento.yaml"`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return inTempDir(func(dir string) error { b.dir = dir; return b.run(cmd.Context()) })
+		},
+	}
+	var names []string
+	for _, w := range workloads() {
+		names = append(names, w.name)
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&b.only, "workload", names, "the workloads to run")
+	flags.StringArrayVar(&b.peers, "peer", nil, "a peer, as `NAME=COMMAND`; repeatable")
+	flags.StringVar(&b.kanat, "kanat", "", "a kanat `binary` to run instead of the daemon inside this one")
+	flags.StringVar(&b.jars, "kafka", "", "a `folder` of Apache Kafka's jars to run instead of kfake")
+	flags.StringVar(&b.natsServer, "nats-server", "", "a nats-server `binary` to run instead of the embedded one")
+	flags.IntVar(&b.rounds, "rounds", 3, "turns for each bridge")
+	flags.IntVar(&b.replicas, "replicas", 1, "NATS servers, and replicas of the stream")
+	flags.DurationVar(&b.limit, "limit", 8*time.Second, "cut a slow bridge off after this long, and count what it stored")
+	flags.IntVar(&b.custom.messages, "messages", 0, "override the workloads' number of messages")
+	flags.IntVar(&b.custom.size, "size", 0, "override the workloads' payload size in bytes")
+	flags.IntVar(&b.custom.keys, "keys", 0, "override the workloads' number of keys")
+	flags.IntVar(&b.custom.partitions, "partitions", 0, "override the workloads' number of partitions")
+	return cmd
+}
+
+func (b *bench) run(ctx context.Context) (err error) {
+	chosen, err := b.chosen()
+	if err != nil {
+		return err
+	}
+	if b.self, err = os.Executable(); err != nil {
+		return err
+	}
+	contenders, err := b.contenders()
+	if err != nil {
+		return err
+	}
+	if b.kafka, err = b.startKafka(ctx); err != nil {
+		return err
+	}
+	defer b.kafka.Close()
+	for _, w := range chosen {
+		if err := b.compare(ctx, w, contenders); err != nil {
+			return fmt.Errorf("workload %s: %w", w.name, err)
+		}
+	}
+	return nil
+}
+
+func (b *bench) chosen() ([]workload, error) {
+	if b.rounds < 1 || b.replicas < 1 || min(b.custom.messages, b.custom.size, b.custom.keys, b.custom.partitions) < 0 {
+		return nil, errors.New("counts and sizes must be positive")
+	}
+	var chosen []workload
+	for _, name := range b.only {
+		i := slices.IndexFunc(workloads(), func(w workload) bool { return w.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no workload %q; see --help", name)
+		}
+		w := workloads()[i]
+		w.messages, w.size = cmp.Or(b.custom.messages, w.messages), cmp.Or(b.custom.size, w.size)
+		w.keys, w.partitions = cmp.Or(b.custom.keys, w.keys), cmp.Or(b.custom.partitions, w.partitions)
+		chosen = append(chosen, w)
+	}
+	return chosen, nil
+}
+
+func (b *bench) startKafka(ctx context.Context) (*rig.Kafka, error) {
+	if b.jars != "" {
+		return rig.StartApacheKafka(ctx, b.jars, b.dir)
+	}
+	address := rig.FreeAddress()
+	fake, err := rig.StartProcess(filepath.Join(b.dir, "kfake.log"), b.self, "child", "kafka", address)
+	if err != nil {
+		return nil, err
+	}
+	return rig.ConnectKafka(ctx, address, fake.Kill)
+}
+
+// compare interleaves the contenders, so that a noisy minute hurts them all alike.
+func (b *bench) compare(ctx context.Context, w workload, contenders []contender) error {
+	results := make([][]result, len(contenders))
+	err := b.withTopic(ctx, w, func(feed *rig.Feed) error {
+		for range b.rounds {
+			for i, c := range contenders {
+				r, err := b.turn(ctx, w, feed, c)
+				if err != nil {
+					return fmt.Errorf("%s: %w", c.name, err)
+				}
+				results[i] = append(results[i], r)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return report(w, contenders, results)
+}

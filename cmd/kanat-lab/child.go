@@ -1,0 +1,48 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"kanat/bridge/daemon"
+	"kanat/routes"
+	"kanat/test/rig"
+)
+
+// childCommand holds what the benchmark runs in processes of their own, so that each has its own
+// CPU time and memory.
+func childCommand() *cobra.Command {
+	var file string
+	child := &cobra.Command{Use: "child", Hidden: true}
+	child.PersistentFlags().StringVarP(&file, "config", "c", "", "")
+	child.AddCommand(
+		&cobra.Command{Use: "kafka ADDRESS", Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
+			kafka, err := rig.StartFakeKafka(cmd.Context(), args[0])
+			if err == nil {
+				<-cmd.Context().Done()
+				kafka.Close()
+			}
+			return err
+		}},
+		&cobra.Command{Use: "nats", RunE: func(cmd *cobra.Command, _ []string) error {
+			stop, err := rig.EmbedNATS(file)
+			if err == nil {
+				<-cmd.Context().Done()
+				stop()
+			}
+			return err
+		}},
+		&cobra.Command{Use: "run", RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := routes.Load(file)
+			if err != nil {
+				return err
+			}
+			return daemon.Run(cmd.Context(), config, daemon.NewLogger(os.Stderr, config.Log.Level.Level))
+		}},
+		&cobra.Command{Use: "bare KAFKA NATS", Args: cobra.ExactArgs(2), RunE: func(cmd *cobra.Command, args []string) error {
+			return bareToStream(cmd.Context(), args[0], args[1])
+		}},
+	)
+	return child
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"kanat/bridge/daemon"
+	"kanat/routes"
+	"kanat/test/rig"
+)
+
+const demoConfig = `http: {listen: %q}
+kafka:
+  main: {brokers: [%q]}
+nats: {servers: ["nats://%s"]}
+streams:
+  CAMERAS: {max_age: 1h}
+  AUDIT: {max_age: 1h}
+routes:
+  cameras:
+    from: {kafka: main, topics: ["camera_*"]}
+    to: {stream: CAMERAS, subject: "cameras.{topic}.{key}"}
+  audit:
+    from: {kafka: main, topics: ["*_audit_record"]}
+    decode: json
+    to: {stream: AUDIT, subject: "audit.{topic}"}
+`
+
+func demoCommand() *cobra.Command {
+	var keep bool
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Run Kanat between embedded brokers, through an outage, and check every message",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return withBrokers(cmd.Context(), func(b *brokers) error { return runDemo(cmd.Context(), b, keep) })
+		},
+	}
+	cmd.Flags().BoolVar(&keep, "keep", false, "go on after the tally, until Ctrl-C")
+	return cmd
+}
+
+func runDemo(ctx context.Context, b *brokers, keep bool) error {
+	network, err := rig.ProxyNATS(b.nats.Nodes[0].Addr)
+	if err != nil {
+		return err
+	}
+	defer network.Close()
+	site, err := newSite(ctx, b, network)
+	if err != nil {
+		return err
+	}
+	text := fmt.Sprintf(demoConfig, site.metrics, b.kafka.Addr, network.Addr)
+	config, err := routes.Parse("the demo's config", []byte(text))
+	if err != nil {
+		return err
+	}
+	fmt.Printf("Kanat runs on this config, with NATS behind a cable that the demo pulls:\n\n%s\nMetrics: http://%s/metrics\n\n", text, site.metrics)
+
+	running, stop := context.WithCancel(ctx)
+	group, running := errgroup.WithContext(running)
+	group.Go(func() error { return daemon.Run(running, config, daemon.NewLogger(os.Stderr, slog.LevelWarn)) })
+	group.Go(func() error {
+		defer stop()
+		if err := errors.Join(site.play(running), site.tally(running)); err != nil || !keep {
+			return err
+		}
+		fmt.Println("\nStill running; Ctrl-C ends the demo.")
+		for running.Err() == nil {
+			if err := site.feedFor(running, time.Second); err != nil && running.Err() == nil {
+				return err
+			}
+		}
+		return nil
+	})
+	err = group.Wait()
+	if err != nil && ctx.Err() != nil {
+		return errors.New("interrupted before the tally")
+	}
+	return err
+}

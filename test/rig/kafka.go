@@ -1,0 +1,103 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Kafka is a one-broker cluster: kfake, or Apache Kafka.
+type Kafka struct {
+	Addr string
+	// Fake is nil unless the cluster is kfake in this process.
+	Fake   *kfake.Cluster
+	Client *kgo.Client
+	Admin  *kadm.Client
+	stop   func()
+}
+
+// StartFakeKafka starts kfake in this process.
+func StartFakeKafka(ctx context.Context, address string) (*Kafka, error) {
+	fake, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.ClusterID("kfake-"+address), kfake.GroupMinSessionTimeout(time.Second),
+		kfake.ListenFn(func(string, string) (net.Listener, error) { return listen(address) }))
+	if err != nil {
+		return nil, fmt.Errorf("start kfake: %w", err)
+	}
+	k, err := ConnectKafka(ctx, address, fake.Close)
+	if err == nil {
+		k.Fake = fake
+	}
+	return k, err
+}
+
+// ConnectKafka waits for a broker that was just started. Close, or a failure, calls stop.
+func ConnectKafka(ctx context.Context, address string, stop func()) (*Kafka, error) {
+	k := &Kafka{Addr: address, stop: stop}
+	var err error
+	if k.Client, err = k.NewClient(); err != nil {
+		stop()
+		return nil, err
+	}
+	k.Admin = kadm.NewClient(k.Client)
+	ctx, cancel := context.WithTimeout(ctx, 90*time.Second)
+	defer cancel()
+	if err := Until(ctx, func() error { return k.Client.Ping(ctx) }); err != nil {
+		k.Close()
+		return nil, fmt.Errorf("start kafka: %w", err)
+	}
+	return k, nil
+}
+
+// NewClient returns a client that writes at once and uncompressed, to the partition a record names.
+func (k *Kafka) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(k.Addr), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(50 * time.Millisecond),
+		kgo.ProducerBatchMaxBytes(1 << 20), kgo.DisableClientMetrics(),
+	}, options...)...)
+}
+
+// Close stops the cluster.
+func (k *Kafka) Close() {
+	k.Client.Close()
+	k.stop()
+}
+
+// CreateTopic returns once the topic's partitions have a leader. Settings are name, value pairs.
+func (k *Kafka) CreateTopic(ctx context.Context, topic string, partitions int, settings ...string) error {
+	configs := map[string]*string{}
+	for i := 0; i+1 < len(settings); i += 2 {
+		configs[settings[i]] = &settings[i+1]
+	}
+	if _, err := k.Admin.CreateTopic(ctx, int32(partitions), 1, configs, topic); err != nil {
+		return fmt.Errorf("create topic %s: %w", topic, err)
+	}
+	return Until(ctx, func() error {
+		ends, err := k.Admin.ListEndOffsets(ctx, topic)
+		if err == nil && len(ends[topic]) != partitions {
+			err = fmt.Errorf("topic %s has %d of %d partitions", topic, len(ends[topic]), partitions)
+		}
+		return errors.Join(err, ends.Error())
+	})
+}
+
+// DeleteTopic returns once the topic is gone.
+func (k *Kafka) DeleteTopic(ctx context.Context, topic string) error {
+	if _, err := k.Admin.DeleteTopic(ctx, topic); err != nil {
+		return fmt.Errorf("delete topic %s: %w", topic, err)
+	}
+	return Until(ctx, func() error {
+		k.Client.PurgeTopicsFromClient(topic)
+		topics, err := k.Admin.ListTopics(ctx, topic)
+		if err == nil && topics.Has(topic) {
+			return fmt.Errorf("topic %s still exists", topic)
+		}
+		return err
+	})
+}
