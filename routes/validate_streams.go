@@ -67,7 +67,7 @@ func (v validator) streamSubjects(name string, users []*Route) {
 	for _, route := range users {
 		key, subject := "routes."+route.Name+".to.subject", &route.To.Subject
 		switch {
-		case subject.Text == "" || v.faulty[key]:
+		case subject.Text == "" || v.faulty[key] || name == DeadStream:
 		case stream.DerivedSubjects:
 			stream.Subjects = widen(stream.Subjects, subject.Filter())
 		case !subject.CanFit(stream.Subjects):

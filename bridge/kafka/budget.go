@@ -20,6 +20,7 @@ const (
 type budget struct {
 	mu            sync.Mutex
 	wire, decoded int
+	largestBatch  int
 	brokers       map[int32]bool
 }
 
@@ -32,6 +33,7 @@ func (b *budget) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int32, 
 	}
 	b.brokers[broker.NodeID] = true
 	b.wire += batch.CompressedBytes
+	b.largestBatch = max(b.largestBatch, batch.CompressedBytes)
 	b.decoded += batch.UncompressedBytes + batch.NumRecords*recordOverhead
 }
 
@@ -43,8 +45,10 @@ func (b *budget) resize(client *kgo.Client, partitions int) {
 	if b.decoded < firstFetchBytes {
 		return
 	}
-	const spread = 8
+	const spread, batchHeadroom = 8, 32 << 10
 	perBroker := max(laneBytes*b.wire/b.decoded/len(b.brokers), 4<<10)
-	client.UpdateFetchMaxBytes(int32(perBroker), int32(perBroker/min(partitions, spread)))
-	b.wire, b.decoded = 0, 0
+	// A partition whose next batch is over its share gets nothing, unless it is first in the answer.
+	perPartition := min(perBroker, max(perBroker/min(partitions, spread), b.largestBatch+batchHeadroom))
+	client.UpdateFetchMaxBytes(int32(perBroker), int32(perPartition))
+	b.wire, b.decoded, b.largestBatch = 0, 0, 0
 }

@@ -86,7 +86,7 @@ func StartNATS(ctx context.Context, options NATSOptions) (_ *NATS, err error) {
 func (n *NATS) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if _, err := n.JS.CreateStream(ctx, jetstream.StreamConfig{Name: "PROBE", Replicas: len(n.Nodes)}); err != nil {
+	if _, err := n.JS.CreateStream(ctx, jetstream.StreamConfig{Name: "PROBE", Replicas: len(n.Nodes), MaxBytes: 1 << 10}); err != nil {
 		return fmt.Errorf("start NATS: %w", err)
 	}
 	return n.JS.DeleteStream(ctx, "PROBE")

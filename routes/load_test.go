@@ -1,0 +1,207 @@
+package routes_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"kanat/routes"
+)
+
+const smallest = `kafka:
+  main: {brokers: ["localhost:9092"]}
+nats: {servers: ["nats://localhost:4222"]}
+routes:
+  cameras:
+    from: {kafka: main, topics: ["camera_*"]}
+    to: {stream: CAMERAS, subject: "cameras.{topic}.{key}"}
+`
+
+func parse(t *testing.T, text string) *routes.Config {
+	t.Helper()
+	config, err := routes.Parse("kanat.yaml", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return config
+}
+
+func TestDefaults(t *testing.T) {
+	config := parse(t, smallest)
+	route := config.Routes["cameras"]
+	got := fmt.Sprintln(config.Name, config.HTTP.Listen, config.NATS.CreateStreams, config.Kafka["main"].SessionTimeout,
+		route.ID, route.From.Group, route.HoldAfter, route.To.OnLoss, config.Streams["CAMERAS"].Subjects)
+	if want := "kanat 127.0.0.1:9464 true 10s cameras kanat.cameras 100 hold [cameras.>]\n"; got != want {
+		t.Errorf("got %swant %s", got, want)
+	}
+}
+
+func TestEachMistakeIsNamedOnceWithItsLine(t *testing.T) {
+	for _, c := range []struct{ old, new, want string }{
+		{"topics:", "topcs:", `:6: routes.cameras.from.topcs: unknown key; did you mean "topics"?`},
+		{"kafka: main,", "kafka: mian,", `:6: routes.cameras.from.kafka: no cluster is named "mian"; did you mean "main"?`},
+		{"camera_*", "${KANAT_UNSET}", ":6: routes.cameras.from.topics.0: variable KANAT_UNSET is not set"},
+		{"camera_*", "${oops", "${NAME:-default}"},
+		{"camera_*", "^cam.+$", "move it to topic_regex"},
+		{`topics: ["camera_*"]`, `topic_regex: "a)|(b"`, "error parsing regexp"},
+		{`["camera_*"]`, "[a], start: newest", "write earliest or latest"},
+		{`9092"]`, `9092"], session_timeout: 10`, ":2: kafka.main.session_timeout: 10 has no unit; write 10s"},
+		{"localhost:9092", "localhost", "a broker is host:port"},
+		{"nats://localhost:4222", "http://localhost", "a server is nats://host:port"},
+		{"nats://localhost", "nats://user:secret@far", "use tls://"},
+		{"{topic}", "{topik}", `:7: routes.cameras.to.subject: in {topik}: unknown field "topik"; did you mean "topic"?`},
+		{"{topic}", "{topic", "has no partner"},
+		{"cameras.{topic}", "{topic}", "the first token must be plain text"},
+		{"cameras.{topic}", "cam{topic}", "the first token must be plain text"},
+		{"cameras.{topic}", "$JS.API", "belong to NATS itself"},
+		{"cameras.{topic}", "kanat", "dead letters"},
+		{"{topic}", "*", "no wildcards"},
+		{".{topic}", "..{topic}", "two in a row"},
+		{".{topic}", ".a {topic}", "cannot contain spaces"},
+		{`"cameras.{topic}.{key}"`, "{key}", "put it in quotes"},
+		{"stream: CAMERAS", "stream: KANAT_DEAD", "Kanat's own stream"},
+		{"stream: CAMERAS", "stream: a.b", "letters, digits"},
+		{"routes:", "streams: {CAMERAS: {subjects: [events.>]}}\nroutes:", `:8: routes.cameras.to.subject: "cameras.{topic}.{key}" is outside stream CAMERAS`},
+		{"routes:", "streams: {CAMERA: {}}\nroutes:", `no route uses this stream; did you mean "CAMERAS"?`},
+		{"routes:", "streams: {CAMERAS: {max_bytes: '1,5GiB'}}\nroutes:", "is not a size"},
+		{"routes:", "streams: {CAMERAS: {replicas: many}}\nroutes:", "not a whole number"},
+		{"routes:", "name: a\nname: b\nroutes:", ":5: name: is already set on line 4"},
+		{"routes:", "---\nroutes:", "a second YAML document"},
+		{"    to:", "\tto:", "indent with spaces"},
+		{"    to:", "    id:\n    to:", "has no value"},
+		{"    to:", "    on_invalid: stop\n    hold_after: 5\n    to:", "remove one of the two"},
+		{"  cameras:", "  other: {id: cameras, from: {kafka: main, topics: a}, to: {stream: A, subject: a}}\n  cameras:", "each route needs its own"},
+		{"nats: {", "nats: &loop {<<: *loop, ", "does not contain itself"},
+		{smallest, "# nothing\n", "the file is empty"},
+	} {
+		_, err := routes.Parse("kanat.yaml", []byte(strings.Replace(smallest, c.old, c.new, 1)))
+		invalid, ok := errors.AsType[*routes.InvalidError](err)
+		if !ok || len(invalid.Problems) != 1 || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("with %q, got:\n%v\nwant only: %s", c.new, err, c.want)
+		}
+	}
+}
+
+func TestAllMistakesComeAtOnceInOrder(t *testing.T) {
+	text := strings.NewReplacer("{topic}", "{x}", "kafka: main,", "kafka: y,", "servers", "srevers", "localhost:9092", "${KANAT_UNSET}").Replace(smallest)
+	_, err := routes.Parse("kanat.yaml", []byte(text))
+	if lines := regexp.MustCompile(`(?m)^kanat.yaml:\d+`).FindAllString(fmt.Sprint(err), -1); !slices.Equal(lines,
+		[]string{"kanat.yaml:2", "kanat.yaml:3", "kanat.yaml:6", "kanat.yaml:7"}) {
+		t.Errorf("got:\n%v", err)
+	}
+}
+
+func TestVariablesExpandAfterParsing(t *testing.T) {
+	t.Setenv("BROKERS", "a:1, b:2")
+	t.Setenv("GROUP", `x"}, stream: {y`)
+	t.Setenv("EMPTY", "")
+	config := parse(t, strings.NewReplacer(
+		"localhost:9092", "${BROKERS}", `["camera_*"]`, `[a], group: "${GROUP}$${KEPT}"`,
+		"routes:", "streams:\n  CAMERAS:\n    replicas: ${EMPTY:-3}\n    max_age: ${KANAT_UNSET:-7d}\nroutes:").Replace(smallest))
+	stream := config.Streams["CAMERAS"]
+	if !slices.Equal(config.Kafka["main"].Brokers, []string{"a:1", "b:2"}) || config.Routes["cameras"].From.Group != `x"}, stream: {y${KEPT}` ||
+		stream.Replicas != 3 || stream.MaxAge.Duration != 168*time.Hour {
+		t.Errorf("got %+v, %+v, %+v", config.Kafka["main"], config.Routes["cameras"].From, stream)
+	}
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	clean := strings.Replace(smallest, "cameras:", "камеры: # цех 1", 1)
+	wide := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(clean)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	for name, text := range map[string]string{
+		"byte-order mark":  "\ufeff" + clean,
+		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
+		"UTF-16":           string(wide),
+		"document markers": "---\n" + clean + "---\n",
+		"bare list item":   strings.Replace(clean, `["camera_*"]`, "camera_*", 1),
+		"no scheme":        strings.Replace(clean, "nats://", "", 1),
+		"merged section":   strings.Replace(clean, "{kafka: main,", "{<<: {kafka: main, topics: x},", 1),
+	} {
+		if got, want := parse(t, text), parse(t, clean); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, want %+v", name, got, want)
+		}
+	}
+}
+
+func TestRoutesThatShareAStreamWidenItsSubjects(t *testing.T) {
+	config := parse(t, smallest+`
+  a: {from: {kafka: main, topics: a}, to: {stream: CAMERAS, subject: "cameras.fixed.{key}"}}
+  b: {from: {kafka: main, topics: b}, to: {stream: CAMERAS, subject: "other.{value.id}"}}`)
+	if got := config.Streams["CAMERAS"].Subjects; !slices.Equal(got, []string{"other.>", "cameras.>"}) || config.Routes["b"].Decode != routes.JSON {
+		t.Errorf("got subjects %v and decode %q", got, config.Routes["b"].Decode)
+	}
+}
+
+func TestFamily(t *testing.T) {
+	from := parse(t, strings.Replace(smallest, `["camera_*"]`, `["camera_*", "_*", "kanat*", "a.b", "x?"], topic_regex: "r[0-9]|s", exclude: "*_debug"`, 1)).Routes["cameras"].From
+	for topic, want := range map[string]bool{
+		"camera_": true, "camera_1.x": true, "camera_debug": false, "my_camera_1": false, "a.b": true, "aXb": false, "x1": true, "x12": false,
+		"r1": true, "r12": false, "xr1": false, "s": true, "_mine": true, "__consumer_offsets": false, "_schemas": false, "kanat-checkpoints": false,
+	} {
+		if from.Matches(topic) != want {
+			t.Errorf("%s: want %v", topic, want)
+		}
+	}
+}
+
+func TestOversizedFileIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "big.yaml")
+	if err := os.WriteFile(path, []byte(smallest+strings.Repeat("#\n", 3<<20)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := routes.Load(path); err == nil || !strings.Contains(err.Error(), "limit of 4 MiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestEveryConfigInTheDocsLoads(t *testing.T) {
+	pages, _ := filepath.Glob("../docs/*.md")
+	examples, _ := filepath.Glob("../deploy/*.yaml")
+	loaded := 0
+	for _, path := range slices.Concat(pages, examples, []string{"../README.md"}) {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1)
+		if slices.Contains(examples, path) {
+			blocks = [][][]byte{{nil, text}}
+		}
+		for _, block := range blocks {
+			// A page may show only the routes, on top of the smallest config's brokers.
+			config := string(block[1])
+			if !strings.Contains(config, "servers:") {
+				config = smallest[:strings.Index(smallest, "routes:")] + config
+			}
+			if _, err := routes.Parse(path, []byte(config)); err != nil {
+				t.Error(err)
+			}
+			loaded++
+		}
+	}
+	if loaded < 3 {
+		t.Errorf("found only %d configs", loaded)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(smallest)
+	f.Add("routes: {a: &a {from: *a, to: [1]}, b: ~}\nkafka: {k: }\nstreams: {S: {<<: [x], subjects: [[a], {}]}}")
+	f.Fuzz(func(t *testing.T, text string) {
+		_, err := routes.Parse("f", []byte(text))
+		if invalid, ok := errors.AsType[*routes.InvalidError](err); err != nil && (!ok || len(invalid.Problems) == 0) {
+			t.Errorf("an error without a line: %v", err)
+		}
+	})
+}
