@@ -25,6 +25,7 @@ linters:
         - (io.Closer).Close
         - (net.Conn).Close
         - (net.Listener).Close
+        - (*os.File).Close
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -2,7 +2,10 @@
 // moves messages between them. It knows no broker.
 package bridge
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Header is a message header. Names can repeat, and a nil value differs from an empty one.
 type Header struct {
@@ -56,9 +59,9 @@ func AnyBad(batch []Message) bool {
 
 // Header returns the last header of a name, as Kafka's own clients do, or nil.
 func (m *Message) Header(name string) []byte {
-	for i := len(m.Headers) - 1; i >= 0; i-- {
-		if m.Headers[i].Name == name {
-			return m.Headers[i].Value
+	for _, header := range slices.Backward(m.Headers) {
+		if header.Name == name {
+			return header.Value
 		}
 	}
 	return nil

@@ -182,7 +182,8 @@ func TestEveryConfigInTheDocsLoads(t *testing.T) {
 			// A page may show only the routes, on top of the smallest config's brokers.
 			config := string(block[1])
 			if !strings.Contains(config, "servers:") {
-				config = smallest[:strings.Index(smallest, "routes:")] + config
+				brokers, _, _ := strings.Cut(smallest, "routes:")
+				config = brokers + config
 			}
 			if _, err := routes.Parse(path, []byte(config)); err != nil {
 				t.Error(err)

@@ -26,7 +26,7 @@ func (s *shaper) value(key string, node *yaml.Node, want reflect.Type) (setting 
 	if want.Kind() == reflect.Pointer {
 		want = want.Elem()
 	}
-	parser, parses := reflect.New(want).Interface().(encoding.TextUnmarshaler)
+	parser, parses := reflect.TypeAssert[encoding.TextUnmarshaler](reflect.New(want))
 	switch {
 	case parses:
 	case want.Kind() == reflect.Struct, want.Kind() == reflect.Map:

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -38,7 +39,7 @@ func Check(ctx context.Context, config *routes.Config, connect bool) ([]RouteRep
 	if !connect {
 		return reports, nil
 	}
-	systems, err := newSystems(config)
+	systems, err := newSystems(config, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil, err
 	}

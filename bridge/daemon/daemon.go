@@ -28,7 +28,7 @@ func Run(ctx context.Context, config *routes.Config, log *slog.Logger) error {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	metrics := bridge.NewMetrics(registry, Version())
 
-	systems, err := newSystems(config)
+	systems, err := newSystems(config, log)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -21,8 +22,8 @@ type systems struct {
 }
 
 // newSystems leaves out clusters that no route uses.
-func newSystems(config *routes.Config) (*systems, error) {
-	s := &systems{config: config, nats: natsio.NewConn(config), clusters: map[string]*kafka.Cluster{}}
+func newSystems(config *routes.Config, log *slog.Logger) (*systems, error) {
+	s := &systems{config: config, nats: natsio.NewConn(config, log), clusters: map[string]*kafka.Cluster{}}
 	for _, route := range config.Routes {
 		name := route.From.Kafka
 		if s.clusters[name] != nil {

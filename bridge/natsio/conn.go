@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/url"
@@ -30,6 +31,7 @@ const (
 // Conn is the process's connection to NATS. It connects on first use and after every loss.
 type Conn struct {
 	config *routes.Config
+	log    *slog.Logger
 	// creating keeps routes that share a stream from sizing it against each other.
 	creating sync.Mutex
 
@@ -50,7 +52,7 @@ type link struct {
 }
 
 // NewConn does not connect yet.
-func NewConn(config *routes.Config) *Conn { return &Conn{config: config} }
+func NewConn(config *routes.Config, log *slog.Logger) *Conn { return &Conn{config: config, log: log} }
 
 // Close drops the connection.
 func (c *Conn) Close() {

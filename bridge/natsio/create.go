@@ -75,7 +75,7 @@ func (c *Conn) ensureStream(ctx context.Context, l *link, name string) (*jetstre
 	if name == routes.DeadStream {
 		size = deadBytes
 	}
-	err = c.create(ctx, l, settings, size, func(ctx context.Context, room room) error {
+	err = c.create(ctx, l, name, settings, size, func(ctx context.Context, room room) error {
 		_, err := l.js.CreateStream(ctx, jetstream.StreamConfig{
 			Name:              name,
 			Subjects:          settings.Subjects,
@@ -108,7 +108,7 @@ type room struct {
 
 // create tries ever smaller rooms, within what the settings leave open. Losing a race to another
 // instance is a success.
-func (c *Conn) create(ctx context.Context, l *link, settings *routes.Stream, size int64, try func(context.Context, room) error) error {
+func (c *Conn) create(ctx context.Context, l *link, name string, settings *routes.Stream, size int64, try func(context.Context, room) error) error {
 	c.creating.Lock()
 	defer c.creating.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
@@ -130,7 +130,10 @@ func (c *Conn) create(ctx context.Context, l *link, settings *routes.Stream, siz
 		noStorage := code == codeAccountResources || code == codeResources || code == codeStorageResources ||
 			code == codeMaxBytesTooLarge || noPeers && strings.Contains(err.Error(), "insufficient storage")
 		switch {
-		case err == nil, code == jetstream.JSErrCodeStreamNameInUse:
+		case err == nil:
+			c.log.Info("created in JetStream", "name", name, "replicas", asked.replicas, "max_bytes", asked.bytes)
+			return nil
+		case code == jetstream.JSErrCodeStreamNameInUse:
 			return nil
 		case noStorage && settings.MaxBytes.Bytes == 0 && asked.bytes/4 >= smallestBytes:
 			asked.bytes /= 4

@@ -124,7 +124,7 @@ func (d *DeadLetters) storeBody(ctx context.Context, m *bridge.Message) error {
 	defer cancel()
 	store, err := d.link.js.ObjectStore(ctx, routes.DeadBodiesBucket)
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		err = d.conn.create(ctx, d.link, &routes.Stream{Replicas: d.info.Config.Replicas}, deadBytes, func(ctx context.Context, room room) error {
+		err = d.conn.create(ctx, d.link, routes.DeadBodiesBucket, &routes.Stream{Replicas: d.info.Config.Replicas}, deadBytes, func(ctx context.Context, room room) error {
 			_, err := d.link.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{
 				Bucket: routes.DeadBodiesBucket, Replicas: room.replicas, MaxBytes: room.bytes, TTL: d.info.Config.MaxAge,
 			})

@@ -121,7 +121,7 @@ func (c *Conn) stateBucket(ctx context.Context) (jetstream.KeyValue, error) {
 	if !errors.Is(err, jetstream.ErrBucketNotFound) {
 		return bucket, err
 	}
-	err = c.create(ctx, l, &routes.Stream{}, stateBytes, func(ctx context.Context, room room) error {
+	err = c.create(ctx, l, routes.StateBucket, &routes.Stream{}, stateBytes, func(ctx context.Context, room room) error {
 		_, err := l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: routes.StateBucket, Replicas: room.replicas, MaxBytes: room.bytes})
 		return err
 	})

@@ -56,7 +56,7 @@ func (b *bench) withTopic(ctx context.Context, w workload, work func(*rig.Feed) 
 func (b *bench) turn(ctx context.Context, w workload, feed *rig.Feed, c contender) (r result, err error) {
 	b.runs++
 	dir := filepath.Join(b.dir, strconv.Itoa(b.runs))
-	defer os.RemoveAll(dir)
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	server := []string{b.self, "child", "nats"}
 	if b.natsServer != "" {
 		server = []string{b.natsServer}

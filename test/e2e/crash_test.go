@@ -17,7 +17,7 @@ func (s *site) blockCommits(k *instance, routes ...string) {
 	for _, route := range routes {
 		k.awaitState(route, bridge.Running)
 	}
-	block, _ := dropFrom(1, isRequest("OffsetCommit"))
+	block, _ := drop(isRequest("OffsetCommit"))
 	s.kafkaLink.Filter(block)
 }
 
@@ -34,7 +34,7 @@ func TestKilledBetweenStoringAndCommitting(t *testing.T) {
 		k := s.start(plainRoute)
 		s.blockCommits(k, "main")
 		s.send(feed, 2000)
-		s.awaitStored("OUT", 500)
+		s.awaitStored(500)
 		s.killAndOutwaitWindow(k)
 		s.check(want("committed", s.committed("main", feed), 0))
 		before := s.stored("OUT")
@@ -54,11 +54,11 @@ func TestKilledTwiceWithAHoleInThePartition(t *testing.T) {
 	feed := s.topic("in", 1, 10)
 	s.send(feed, 100)
 	for range 2 {
-		hole, holed := dropFrom(1, func(f rig.Frame) bool { return isPublish(f) && f.Subject == "out.key-3" })
+		hole, holed := drop(func(f rig.Frame) bool { return isPublish(f) && f.Subject == "out.key-3" })
 		s.natsLink.Filter(hole)
 		k := s.start(plainRoute)
 		s.await(holed)
-		s.awaitStored("OUT", 90)
+		s.awaitStored(90)
 		s.killAndOutwaitWindow(k)
 	}
 	s.start(plainRoute)
@@ -76,10 +76,10 @@ func TestInheritedFloorOutlivesAPartialCommit(t *testing.T) {
 	for range 5 {
 		s.send(feed, 1)
 	}
-	s.awaitStored("OUT", 5)
+	s.awaitStored(5)
 	s.killAndOutwaitWindow(k)
 
-	oneFetch, _ := dropFrom(1, func(f rig.Frame) bool {
+	oneFetch, _ := drop(func(f rig.Frame) bool {
 		return !f.ToServer && f.Op == "Fetch" && bytes.Contains(f.Bytes, []byte(`{"n":1,`)) && len(f.Bytes) > 100_000
 	})
 	s.kafkaLink.Filter(oneFetch)
@@ -106,7 +106,7 @@ func TestTwoRoutesIntoOneStreamKilled(t *testing.T) {
 		return !isPublish(f) || strings.HasSuffix(f.Subject, ".a") || published.Add(1) < 100
 	})
 	s.send(feed, 1000)
-	s.awaitStored("OUT", 1000)
+	s.awaitStored(1000)
 	s.killAndOutwaitWindow(k)
 
 	s.start(routes)
@@ -128,7 +128,7 @@ func TestCleanStopCommitsAndReplaysNothing(t *testing.T) {
 	feed := s.topic("in", 3, 100)
 	s.send(feed, 20_000)
 	k := s.start(plainRoute)
-	s.awaitStored("OUT", 1)
+	s.awaitStored(1)
 	k.stop()
 	carried := s.stored("OUT")
 	s.check(want("committed at the stop", int(s.committed("main", feed)), carried))
@@ -155,7 +155,7 @@ func TestKilledWithAWorkQueueOrATransform(t *testing.T) {
 			k := s.start(route)
 			s.blockCommits(k, "main")
 			s.send(feed, 200)
-			s.awaitStored("OUT", 200)
+			s.awaitStored(200)
 			s.killAndOutwaitWindow(k)
 			s.start(route)
 			s.awaitCommitted("main", feed)

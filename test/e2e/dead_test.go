@@ -101,7 +101,7 @@ func TestDeadLetterIsNotDoubledByACrash(t *testing.T) {
 	k := s.start(route)
 	s.blockCommits(k, "main")
 	// The letter is stored, and the good message before it is not.
-	lose, lostOne := dropFrom(1, isPublish)
+	lose, lostOne := drop(isPublish)
 	s.natsLink.Filter(lose)
 	s.produce(feed.Record(), &kgo.Record{Topic: feed.Topic, Key: []byte("key-0"), Value: []byte("not JSON")})
 	s.await(lostOne)
@@ -116,7 +116,7 @@ func TestDeadLetterIsNotDoubledByACrash(t *testing.T) {
 func TestNoOffsetPassesAnUnconfirmedDeadLetter(t *testing.T) {
 	s := newSite(t)
 	feed := s.topic("in", 1, 1)
-	lose, _ := dropFrom(1, func(f rig.Frame) bool { return f.Op == "HPUB" && strings.HasPrefix(f.Subject, "kanat.dead.") })
+	lose, _ := drop(func(f rig.Frame) bool { return f.Op == "HPUB" && strings.HasPrefix(f.Subject, "kanat.dead.") })
 	s.natsLink.Filter(lose)
 	s.sendBad(feed, 0, 1)
 	s.send(feed, 5)
@@ -147,7 +147,7 @@ func TestRunOfBadMessagesHoldsItsPartition(t *testing.T) {
 			k := s.start(jsonRoute + policy.config)
 			k.awaitState("main", bridge.Held, "/0 is held at offset "+strconv.Itoa(policy.tolerated+5), "not JSON")
 			s.send(feed, 10)
-			s.awaitStored("OUT", 20)
+			s.awaitStored(20)
 			k.awaitMetric(policy.held+10, "kanat_consumer_lag_messages")
 			k.stop()
 			s.check(want("stored", s.stored("OUT"), 20))

@@ -82,7 +82,7 @@ func TestTopicDeletedAndRecreated(t *testing.T) {
 			if !running {
 				s.start(plainRoute)
 			}
-			s.awaitStored("OUT", 400)
+			s.awaitStored(400)
 			s.expectExact(feed)
 		})
 	}

@@ -95,7 +95,7 @@ func TestOwnerThatCannotProveOwnershipStopsPublishing(t *testing.T) {
 	feed := s.topic("in", 1, 1)
 	old := s.start(plainRoute)
 	old.awaitState("main", bridge.Running)
-	lose, lostOne := dropFrom(1, isPublish)
+	lose, lostOne := drop(isPublish)
 	s.natsLink.Filter(lose)
 	s.send(feed, 100)
 	s.await(lostOne)

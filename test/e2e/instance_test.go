@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"kanat/bridge"
@@ -124,13 +123,12 @@ func isAck(f rig.Frame) bool {
 	return f.Op == "MSG" && !strings.Contains(string(f.Bytes), "io.nats.jetstream") && strings.Contains(string(f.Bytes), `"seq":`)
 }
 
-// dropFrom drops the frames that match, from the nth of them on, and closes the channel at the first.
-func dropFrom(n int64, match func(rig.Frame) bool) (rig.Filter, <-chan struct{}) {
-	var seen atomic.Int64
+// drop drops the frames that match, and closes the channel at the first.
+func drop(match func(rig.Frame) bool) (rig.Filter, <-chan struct{}) {
 	fired := make(chan struct{})
 	fire := sync.OnceFunc(func() { close(fired) })
 	return func(f rig.Frame) bool {
-		if match(f) && seen.Add(1) >= n {
+		if match(f) {
 			fire()
 			return false
 		}

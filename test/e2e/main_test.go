@@ -37,7 +37,7 @@ func run(m *testing.M) (err error) {
 	if binaries, err = os.MkdirTemp("", "kanat-e2e-"); err != nil {
 		return err
 	}
-	defer os.RemoveAll(binaries)
+	defer func() { err = errors.Join(err, os.RemoveAll(binaries)) }()
 	ctx := context.Background()
 	build := []string{"build", "-o", binaries + string(filepath.Separator)}
 	if raceEnabled() {

@@ -97,7 +97,7 @@ func TestRetentionRemovedUnreadRecords(t *testing.T) {
 	k.awaitLog(`"ERROR"`, "offsets 10 to 39 of main/"+feed.Topic+"/0")
 
 	// Again, while the route runs but its fetches do not arrive.
-	stall, stalled := dropFrom(1, isRequest("Fetch"))
+	stall, stalled := drop(isRequest("Fetch"))
 	s.kafkaLink.Filter(stall)
 	s.await(stalled)
 	s.send(&rig.Feed{Ledger: rig.NewLedger(50), Topic: feed.Topic, Partitions: 1}, 5)
@@ -127,7 +127,7 @@ func TestDeletedStreamHoldsUntilTheOperatorChooses(t *testing.T) {
 			k.stop()
 
 			s.start(strings.Replace(plainRoute, "stream: OUT", "stream: OUT, on_loss: "+choice, 1))
-			s.awaitStored("OUT", stored)
+			s.awaitStored(stored)
 			s.awaitCommitted("main", feed)
 			if s.check(want("stored", s.stored("OUT"), stored)); choice == "refill" {
 				s.expectClean(s.ledger, "OUT")
@@ -153,6 +153,6 @@ func TestStreamThatEndsBelowTheCommitIsRefilled(t *testing.T) {
 	node.Stop()
 	s.check(errors.Join(os.RemoveAll(node.Dir), os.Rename(backup, node.Dir), node.Start()))
 	k.awaitLog("ends at sequence 200, below the confirmed 400")
-	s.awaitStored("OUT", 400)
+	s.awaitStored(400)
 	s.expectExact(feed)
 }

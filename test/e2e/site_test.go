@@ -218,9 +218,9 @@ func (s *site) stored(stream string) int {
 	return int(state.Msgs)
 }
 
-func (s *site) awaitStored(stream string, count int) {
+func (s *site) awaitStored(count int) {
 	s.t.Helper()
-	s.until(func() error { return want("messages in "+stream, min(s.stored(stream), count), count) })
+	s.until(func() error { return want("messages in OUT", min(s.stored("OUT"), count), count) })
 }
 
 func (s *site) messages(stream string) (all []*nats.Msg) {

@@ -77,9 +77,26 @@ func StartNATS(ctx context.Context, options NATSOptions) (_ *NATS, err error) {
 	if n.JS, err = jetstream.New(n.Conn); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	return n, Until(ctx, func() error { return n.probe(ctx) })
+	return n, n.awaitFormed(ctx)
+}
+
+// awaitFormed restarts a cluster that does not form: nats-server 2.10 sometimes leaves a node that
+// connects just after the first election out of the JetStream group for good.
+func (n *NATS) awaitFormed(ctx context.Context) (err error) {
+	for range 6 {
+		forming, cancel := context.WithTimeout(ctx, 10*time.Second)
+		err = Until(forming, func() error { return n.probe(forming) })
+		if cancel(); err == nil || ctx.Err() != nil {
+			return err
+		}
+		for _, node := range n.Nodes {
+			node.Stop()
+			if err := node.Start(); err != nil {
+				return err
+			}
+		}
+	}
+	return err
 }
 
 // probe passes once every node can hold a replica.
