@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// Position is a record's place in its partition. The leader epoch comes first, because a truncated
-// log reuses offsets.
+// Position is a record's offset in its partition, or a message's sequence in its stream. The epoch
+// comes first, because a truncated log reuses both.
 type Position struct {
 	Epoch  int32
 	Offset int64
@@ -30,13 +30,19 @@ type Floor struct {
 	Filter  string `json:"filter"`
 }
 
-// Cursor is a route's progress through one partition. Only the route's goroutine touches it.
+// Cursor is a route's progress through one partition or stream. Only the route's goroutine touches it.
 type Cursor struct {
 	// ID starts the id of every message in the partition; see [CursorID].
 	ID        string
 	Cluster   string
 	Topic     string
 	Partition int32
+
+	// Stream is set instead of the three above for a stream. Saved holds the bookmarks that were
+	// found for it, and Bookmark is the one that the route goes on from.
+	Stream   string
+	Saved    []Bookmark
+	Bookmark Bookmark
 
 	// First is the position just before the first record that the route is to carry.
 	First Position
@@ -55,7 +61,20 @@ type Cursor struct {
 // still hold is found and skipped.
 func (c *Cursor) Rewind() { c.Settled, c.Target.Seq, c.Dead.Seq = c.First, 0, 0 }
 
-func (c *Cursor) String() string { return fmt.Sprintf("%s/%s/%d", c.Cluster, c.Topic, c.Partition) }
+func (c *Cursor) String() string {
+	if c.Stream != "" {
+		return c.Stream
+	}
+	return fmt.Sprintf("%s/%s/%d", c.Cluster, c.Topic, c.Partition)
+}
+
+// Unit is the word for a position in the cursor's source.
+func (c *Cursor) Unit() string {
+	if c.Stream != "" {
+		return "sequence"
+	}
+	return "offset"
+}
 
 // idVersion starts every message id. Ids are stored in streams, so a new layout needs a new version.
 const idVersion = "1."

@@ -7,9 +7,12 @@ import (
 
 var (
 	// ErrLost ends a lane at once: another instance may already own its partitions.
-	ErrLost = errors.New("this instance no longer owns the route's partitions")
+	ErrLost = errors.New("this instance no longer owns what it was reading")
 	// ErrReopen ends a lane so that the next one starts afresh from what was saved.
 	ErrReopen = errors.New("the route must start again from its saved position")
+	// ErrRefused is a sink's word that it has rejected a message while writing. The route sees to
+	// the message, and writes on.
+	ErrRefused = errors.New("a message was refused")
 )
 
 // Source is the end that a route reads.
@@ -20,19 +23,38 @@ type Source interface {
 	Close()
 }
 
+// Election picks the one instance that reads a source which cannot be shared.
+type Election interface {
+	// Win blocks until this instance is the owner. The previous term must be released.
+	Win(ctx context.Context) (Term, error)
+	// Close hands over to the other instances.
+	Close()
+}
+
+// Ownership is this instance's right to carry something.
+type Ownership interface {
+	// Context ends when the right must be given up, with the cause [ErrLost] if it already is.
+	Context() context.Context
+	// Owned is a [Guard].
+	Owned(ctx context.Context) error
+}
+
+// Term is an [Ownership] that no other instance gets until it is released or lost.
+type Term interface {
+	Ownership
+	Release()
+}
+
 // Lane is one ordered sequence, for as long as this instance owns it. The route calls its methods
 // from one goroutine, and repeats a call that failed.
 type Lane interface {
-	// Context ends when the lane must be given up, with the cause [ErrLost] if it already is.
-	Context() context.Context
+	Ownership
 	// Cursors returns where each partition stands.
 	Cursors(ctx context.Context) ([]*Cursor, error)
 	// Start saves the cursors as the sinks have left them, and reads on from there.
 	Start(ctx context.Context) error
 	// Fetch returns the next batch, valid until the next call. It is empty after an idle while.
 	Fetch(ctx context.Context) ([]Message, error)
-	// Owned is a [Guard].
-	Owned(ctx context.Context) error
 	// Pause stops reading one partition.
 	Pause(cursor *Cursor)
 	// Advance saves the cursors, now or soon.
@@ -53,12 +75,14 @@ type Stage interface {
 // Sink is the end that a route writes, or its dead letters.
 type Sink interface {
 	// Resume takes over a new lane's cursors, and learns what was written beyond them.
-	Resume(ctx context.Context, cursors []*Cursor) error
+	Resume(ctx context.Context, cursors []*Cursor, guard Guard) error
 	// Prepare settles the messages that are already written and rejects those that cannot be.
 	Prepare(ctx context.Context, batch []Message) error
 	// Write returns nil once all the pending messages that are its business are confirmed. After
 	// an error, Prepare comes before the next Write.
-	Write(ctx context.Context, batch []Message, guard Guard) error
+	Write(ctx context.Context, batch []Message) error
 	// Stamp gives a cursor its floor. No write may be in flight.
 	Stamp(cursor *Cursor)
+	// Release drops what was held for a lane that has ended.
+	Release()
 }

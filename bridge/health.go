@@ -31,6 +31,8 @@ type Aspect int
 const (
 	Connection Aspect = iota
 	Membership
+	// Reading outlasts a lane, because a source that fails ends one lane after another.
+	Reading
 	Delivery
 	Saving
 	aspects
@@ -67,7 +69,9 @@ func (h *health) SetPhase(phase State) {
 		if phase != h.phase && phase != Starting {
 			h.log.Info("route " + string(phase))
 		}
-		h.phase = phase
+		if h.phase = phase; phase == Standby {
+			h.failures[Reading] = nil
+		}
 	})
 }
 

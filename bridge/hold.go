@@ -16,12 +16,13 @@ func (r *laneRun) holdBadRuns(batch []Message) {
 		if !seen {
 			current = run{m.Cursor.badRun, -1}
 		}
+		suspect := m.Bad() && !m.Fault.Routine
 		if current.length = extendRun(current.length, m); current.length == 0 {
 			current.first = -1
-		} else if current.first < 0 && m.Bad() {
+		} else if current.first < 0 && suspect {
 			current.first = i
 		}
-		if m.Bad() && current.length >= r.HoldAfter && !m.Cursor.held {
+		if suspect && current.length >= r.HoldAfter && !m.Cursor.held {
 			r.hold(&batch[current.first])
 			batch[current.first].Outcome = Withheld
 		}
@@ -42,14 +43,14 @@ func (r *laneRun) hold(at *Message) {
 	if r.HoldAfter > 1 {
 		why, release = fmt.Sprintf("%d messages in a row are bad", r.HoldAfter), "hold_after: 0"
 	}
-	r.Monitor.HoldPartition(at.Cursor, fmt.Errorf("%s is held at offset %d because %s: %s: %w; fix the route, or set %s",
-		at.Cursor, at.Position.Offset, why, at.Fault.Stage, at.Fault.Reason, release))
+	r.Monitor.HoldPartition(at.Cursor, fmt.Errorf("%s is held at %s %d because %s: %s: %w; fix the route, or set %s",
+		at.Cursor, at.Cursor.Unit(), at.Position.Offset, why, at.Fault.Stage, at.Fault.Reason, release))
 }
 
 // extendRun returns the number of bad messages in a row once m is counted.
 func extendRun(length int, m *Message) int {
 	switch {
-	case m.Outcome == Marker:
+	case m.Outcome == Marker, m.Fault != nil && m.Fault.Routine:
 		return length
 	case m.Fault != nil:
 		return length + 1

@@ -24,8 +24,15 @@ type Message struct {
 	Headers []Header
 	Time    time.Time
 
-	// Target is the subject that the message goes to.
-	Target string
+	// Subject, Origin and Stored belong to a message from a stream. Origin is the cluster, topic,
+	// partition and offset that it came from, if it did; Stored is its [Mark.Time].
+	Subject string
+	Origin  string
+	Stored  int64
+
+	// Target is the subject or topic that the message goes to, and TargetKey its key in that topic.
+	Target    string
+	TargetKey []byte
 	// Sent is true once a write was tried, whatever came of it.
 	Sent    bool
 	Outcome Outcome
@@ -36,10 +43,12 @@ type Message struct {
 type Fault struct {
 	Stage  string
 	Reason error
+	// Routine faults say nothing about the feed or the config, so no run of them holds a partition.
+	Routine bool
 }
 
 // Reject marks the message as bad. The route makes a dead letter of it, or holds its partition.
-func (m *Message) Reject(stage string, reason error) { m.Fault = &Fault{stage, reason} }
+func (m *Message) Reject(stage string, reason error) { m.Fault = &Fault{Stage: stage, Reason: reason} }
 
 // Deliverable reports whether the message is good and not yet settled.
 func (m *Message) Deliverable() bool { return m.Outcome == Pending && m.Fault == nil }
@@ -80,7 +89,8 @@ const (
 	Looped
 	Dead
 	Dropped
-	// Marker is a transaction marker: it has a position to pass, but it is no message.
+	// Marker has a position to pass, but is no message to carry: a transaction's marker, or a
+	// stretch of a stream that holds nothing for the route.
 	Marker
 	// Withheld messages lie at or behind a hold. They stay in the source.
 	Withheld

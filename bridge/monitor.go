@@ -9,6 +9,12 @@ import (
 	"golang.org/x/time/rate"
 )
 
+// Lag is measured this often while a route is behind or moving, and while it is not.
+const (
+	BusyLagEvery = time.Second
+	IdleLagEvery = 4 * time.Second
+)
+
 // Monitor is one route's face to the operator: its log, its metrics and its health.
 type Monitor struct {
 	Log *slog.Logger
@@ -20,7 +26,7 @@ type Monitor struct {
 	gaps              prometheus.Counter
 	outcomes          [Dropped + 1]prometheus.Counter
 	duration          prometheus.Observer
-	deadLog           rate.Sometimes
+	deadLog, gapLog   rate.Sometimes
 }
 
 // Monitor returns a route's monitor, with all its series present at zero.
@@ -35,6 +41,7 @@ func (m *Metrics) Monitor(route string, log *slog.Logger) *Monitor {
 		retries:  m.retries.WithLabelValues(route),
 		gaps:     m.gaps.WithLabelValues(route),
 		duration: m.duration.WithLabelValues(route),
+		gapLog:   rate.Sometimes{First: 100, Interval: time.Second},
 		deadLog:  rate.Sometimes{Interval: 10 * time.Second},
 	}
 	for outcome := Delivered; outcome <= Dropped; outcome++ {
@@ -47,12 +54,20 @@ func (m *Metrics) Monitor(route string, log *slog.Logger) *Monitor {
 // Gap reports that the source lost messages which the route had not carried.
 func (m *Monitor) Gap(what error) {
 	m.gaps.Inc()
-	m.Log.Error("gap in the source", "cause", what.Error())
+	m.gapLog.Do(func() { m.Log.Error("gap in the source", "cause", what.Error()) })
 }
 
 // SetLag publishes how far the route is behind in one partition.
 func (m *Monitor) SetLag(topic string, partition int32, messages int64, age time.Duration) {
-	labels := []string{m.route, topic, strconv.Itoa(int(partition)), ""}
+	m.setLag(messages, age, m.route, topic, strconv.Itoa(int(partition)), "")
+}
+
+// SetStreamLag publishes how far the route is behind in its stream.
+func (m *Monitor) SetStreamLag(stream string, messages int64, age time.Duration) {
+	m.setLag(messages, age, m.route, "", "", stream)
+}
+
+func (m *Monitor) setLag(messages int64, age time.Duration, labels ...string) {
 	m.metrics.lagMessages.WithLabelValues(labels...).Set(float64(messages))
 	m.metrics.lagSeconds.WithLabelValues(labels...).Set(age.Seconds())
 }
@@ -64,10 +79,15 @@ func (m *Monitor) SetHeadroom(seconds float64) {
 
 // endLane withdraws what was true only while this instance owned the lane.
 func (m *Monitor) endLane() {
+	m.WithdrawLag()
+	m.forgetLane()
+}
+
+// WithdrawLag removes the series that another instance may now be publishing.
+func (m *Monitor) WithdrawLag() {
 	for _, family := range []*prometheus.GaugeVec{m.metrics.lagMessages, m.metrics.lagSeconds, m.metrics.headroom} {
 		family.DeletePartialMatch(prometheus.Labels{"route": m.route})
 	}
-	m.forgetLane()
 }
 
 func (m *Monitor) settled(batch []Message, took time.Duration) {
@@ -87,7 +107,7 @@ func (m *Monitor) settled(batch []Message, took time.Duration) {
 	}
 	if firstDead != nil {
 		m.deadLog.Do(func() {
-			m.Log.Warn("dead letter", "source", firstDead.Cursor.String(), "offset", firstDead.Position.Offset,
+			m.Log.Warn("dead letter", "source", firstDead.Cursor.String(), firstDead.Cursor.Unit(), firstDead.Position.Offset,
 				"stage", firstDead.Fault.Stage, "reason", firstDead.Fault.Reason.Error())
 		})
 	}

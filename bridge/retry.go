@@ -25,6 +25,8 @@ func (r *Route) retry(ctx context.Context, attempt func() error) error {
 			return err
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
+		case errors.Is(err, ErrRefused):
+			continue
 		}
 		r.Monitor.Report(Delivery, err)
 		r.Monitor.retries.Inc()

@@ -23,6 +23,8 @@ type Route struct {
 	Monitor *Monitor
 	// HoldAfter is the number of bad messages in a row that holds a partition; 0 means never.
 	HoldAfter int
+	// MaxAge is the age at which a message is too old to deliver; 0 means never.
+	MaxAge time.Duration
 }
 
 // Run carries messages until the context ends, then drains. It outlasts every failure.
@@ -36,6 +38,8 @@ func (r *Route) Run(ctx context.Context) {
 		}
 		began := time.Now()
 		err = r.drive(ctx, lane)
+		r.Sink.Release()
+		r.Dead.Release()
 		lane.Close()
 		r.Monitor.endLane()
 		r.Monitor.Log.Debug("lane ended", "cause", err)
@@ -104,10 +108,10 @@ func (r *laneRun) open(ctx context.Context) error {
 		if r.cursors, err = r.lane.Cursors(ctx); err != nil {
 			return err
 		}
-		if err := r.Sink.Resume(ctx, r.cursors); err != nil {
+		if err := r.Sink.Resume(ctx, r.cursors, r.lane.Owned); err != nil {
 			return err
 		}
-		if err := r.Dead.Resume(ctx, r.cursors); err != nil {
+		if err := r.Dead.Resume(ctx, r.cursors, r.lane.Owned); err != nil {
 			return fmt.Errorf("dead letters: %w", err)
 		}
 		r.stamp(r.cursors)
@@ -143,11 +147,26 @@ func (r *laneRun) settle(ctx context.Context, batch []Message) error {
 	if err := r.Dead.Prepare(ctx, batch); err != nil {
 		return fmt.Errorf("dead letters: %w", err)
 	}
+	r.expire(batch)
 	r.holdBadRuns(batch)
-	if err := r.Dead.Write(ctx, batch, r.lane.Owned); err != nil {
+	if err := r.Dead.Write(ctx, batch); err != nil {
 		return fmt.Errorf("dead letters: %w", err)
 	}
-	return r.Sink.Write(ctx, batch, r.lane.Owned)
+	return r.Sink.Write(ctx, batch)
+}
+
+// expire runs before each attempt to write, since a message also ages while the sink is down.
+func (r *laneRun) expire(batch []Message) {
+	if r.MaxAge == 0 {
+		return
+	}
+	now := time.Now()
+	for i := range batch {
+		if m := &batch[i]; m.Deliverable() && now.Sub(m.Time) > r.MaxAge {
+			reason := fmt.Errorf("the message is %s old, past from.max_age of %s", now.Sub(m.Time).Round(time.Millisecond), r.MaxAge)
+			m.Fault = &Fault{Stage: "max_age", Reason: reason, Routine: true}
+		}
+	}
 }
 
 func (r *laneRun) advance(batch []Message) {
@@ -175,6 +194,9 @@ func (r *laneRun) stamp(cursors []*Cursor) {
 	for _, cursor := range cursors {
 		cursor.moved = false
 		r.Sink.Stamp(cursor)
-		r.Dead.Stamp(cursor)
+		// Letters may have been written behind a hold, and the next owner must find them.
+		if !cursor.held {
+			r.Dead.Stamp(cursor)
+		}
 	}
 }

@@ -3,6 +3,7 @@
 package routes
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 )
@@ -33,6 +34,7 @@ type Cluster struct {
 	Brokers        []string `koanf:"brokers"`
 	SessionTimeout Duration `koanf:"session_timeout"`
 	ReadOnly       bool     `koanf:"read_only"`
+	CreateTopics   bool     `koanf:"create_topics"`
 }
 
 // NATS is the NATS system.
@@ -60,10 +62,17 @@ type Route struct {
 	Decode    Format    `koanf:"decode"`
 	OnInvalid OnInvalid `koanf:"on_invalid"`
 	HoldAfter int       `koanf:"hold_after"`
+	Delivery  Delivery  `koanf:"delivery"`
 	To        To        `koanf:"to"`
 
 	Name string
 }
+
+// Cluster is the name of the route's Kafka cluster, whichever end that is.
+func (r *Route) Cluster() string { return cmp.Or(r.From.Kafka, r.To.Kafka) }
+
+// Stream is the name of the route's stream, whichever end that is.
+func (r *Route) Stream() string { return cmp.Or(r.To.Stream, r.From.Stream) }
 
 // From is the end that a route reads.
 type From struct {
@@ -71,8 +80,13 @@ type From struct {
 	Topics     []string `koanf:"topics"`
 	TopicRegex Regexp   `koanf:"topic_regex"`
 	Exclude    []string `koanf:"exclude"`
-	Group      string   `koanf:"group"`
-	Start      Start    `koanf:"start"`
+
+	Stream  string `koanf:"stream"`
+	Subject string `koanf:"subject"`
+
+	Group  string   `koanf:"group"`
+	Start  Start    `koanf:"start"`
+	MaxAge Duration `koanf:"max_age"`
 }
 
 // To is the end that a route writes.
@@ -81,6 +95,12 @@ type To struct {
 	Subject       Template `koanf:"subject"`
 	AllowVolatile bool     `koanf:"allow_volatile"`
 	OnLoss        OnLoss   `koanf:"on_loss"`
+
+	Kafka       string      `koanf:"kafka"`
+	Topic       Template    `koanf:"topic"`
+	Key         Template    `koanf:"key"`
+	Partitioner Partitioner `koanf:"partitioner"`
+	Compression Compression `koanf:"compression"`
 }
 
 // SortedRoutes returns the routes in the order of their names.

@@ -1,6 +1,7 @@
 package routes
 
 import (
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -35,6 +36,17 @@ func (f *From) Family() string {
 		return strings.Join(parts, ", ") + " except " + strings.Join(f.Exclude, ", ")
 	}
 	return strings.Join(parts, ", ")
+}
+
+// CheckTopic returns why a route may not write to a topic of this name.
+func CheckTopic(name string) error {
+	switch {
+	case !globPattern.MatchString(name) || strings.ContainsAny(name, "*?") || name == "." || name == "..":
+		return fmt.Errorf("%.80q is not a legal topic name: Kafka allows up to 249 of a-z, A-Z, 0-9, . _ and -", name)
+	case isInternal(name):
+		return fmt.Errorf("topic %s is internal", name)
+	}
+	return nil
 }
 
 // isInternal knows the topics of Kafka, Schema Registry, Confluent's tools and Kanat.

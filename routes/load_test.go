@@ -80,6 +80,20 @@ func TestEachMistakeIsNamedOnceWithItsLine(t *testing.T) {
 		{"    to:", "    on_invalid: stop\n    hold_after: 5\n    to:", "remove one of the two"},
 		{"  cameras:", "  other: {id: cameras, from: {kafka: main, topics: a}, to: {stream: A, subject: a}}\n  cameras:", "each route needs its own"},
 		{"nats: {", "nats: &loop {<<: *loop, ", "does not contain itself"},
+		{`["camera_*"]`, "[a], start: 2026-01-01 08:00:00", "a time with its zone"},
+		{`["camera_*"]`, "[a], start: 2126-01-01T08:00:00Z", "in the future"},
+		{"{topic}", "{subject.2}", "a Kafka record has no subject"},
+		{"    to:", "    delivery: at_least_once\n    to:", "applies to routes toward Kafka"},
+		{`stream: CAMERAS, subject: "cameras.{topic}.{key}"`, "kafka: main, topic: a", "to.kafka: does not belong here: this route reads Kafka"},
+		{"routes:", "routes:\n  b: {from: {stream: B}, to: {stream: C}}", "so it writes to Kafka"},
+		{"routes:", "routes:\n  b: {from: {stream: B}, to: {kafka: main}}", "to.topic: is required"},
+		{"routes:", "routes:\n  b: {from: {stream: B}, to: {kafka: main, topic: 'a {key}'}}", "not a legal topic name"},
+		{"routes:", "routes:\n  b: {from: {stream: B}, to: {kafka: main, topic: kanat-checkpoints}}", "is internal"},
+		{"routes:", "routes:\n  b: {from: {stream: B, subject: 'b.{key}'}, to: {kafka: main, topic: a}}", "a filter, not a template"},
+		{"routes:", "routes:\n  b: {from: {stream: B, subject: 'b.*'}, to: {kafka: main, topic: a, key: '{subject.3}'}}", "has only 2 tokens"},
+		{"routes:", "routes:\n  b: {from: {stream: B}, to: {kafka: main, topic: a, key: '{subject.0}'}}", "counted from 1"},
+		{"routes:", "streams: {B: {subjects: [a]}}\nroutes:\n  b: {from: {stream: B, subject: b}, to: {kafka: main, topic: a}}", "outside stream B"},
+		{"nats: {servers: [\"nats://localhost:4222\"]}\nroutes:", "  ro: {brokers: [a:1], read_only: true}\nnats: {servers: a}\nroutes:\n  b: {from: {stream: B}, to: {kafka: ro, topic: a}}", "read_only"},
 		{smallest, "# nothing\n", "the file is empty"},
 	} {
 		_, err := routes.Parse("kanat.yaml", []byte(strings.Replace(smallest, c.old, c.new, 1)))
@@ -137,7 +151,12 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestRoutesThatShareAStreamWidenItsSubjects(t *testing.T) {
 	config := parse(t, smallest+`
   a: {from: {kafka: main, topics: a}, to: {stream: CAMERAS, subject: "cameras.fixed.{key}"}}
-  b: {from: {kafka: main, topics: b}, to: {stream: CAMERAS, subject: "other.{value.id}"}}`)
+  b: {from: {kafka: main, topics: b}, to: {stream: CAMERAS, subject: "other.{value.id}"}}
+  c: {from: {stream: BACK, subject: "a.*.c"}, to: {kafka: main, topic: c}}
+  d: {from: {stream: BACK, subject: "a.b.>"}, to: {kafka: main, topic: d}}`)
+	if got := config.Streams["BACK"].Subjects; !slices.Equal(got, []string{"a.>"}) {
+		t.Errorf("got subjects %v", got)
+	}
 	if got := config.Streams["CAMERAS"].Subjects; !slices.Equal(got, []string{"other.>", "cameras.>"}) || config.Routes["b"].Decode != routes.JSON {
 		t.Errorf("got subjects %v and decode %q", got, config.Routes["b"].Decode)
 	}

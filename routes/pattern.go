@@ -3,6 +3,7 @@ package routes
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -37,8 +38,8 @@ func relate(first, second string, agree func(a, b string) bool) bool {
 	}
 }
 
-// checkPattern accepts a subject pattern that stays clear of NATS's and Kanat's own subjects.
-func checkPattern(pattern string) error {
+// checkFilter accepts any well-formed subject pattern.
+func checkFilter(pattern string) error {
 	tokens := strings.Split(pattern, ".")
 	for i, token := range tokens {
 		switch {
@@ -50,7 +51,15 @@ func checkPattern(pattern string) error {
 			return errors.New("* and > are whole tokens, and > comes last")
 		}
 	}
-	switch first := tokens[0]; {
+	return nil
+}
+
+// checkPattern accepts a subject pattern that stays clear of NATS's and Kanat's own subjects.
+func checkPattern(pattern string) error {
+	if err := checkFilter(pattern); err != nil {
+		return err
+	}
+	switch first, _, _ := strings.Cut(pattern, "."); {
 	case first == "*" || first == ">":
 		return errors.New("the first token must be plain text, so that data can never address NATS itself")
 	case first[0] == '$' || first == "_INBOX":
@@ -59,4 +68,17 @@ func checkPattern(pattern string) error {
 		return fmt.Errorf("%s holds Kanat's dead letters; start with another token", DeadSubjects)
 	}
 	return nil
+}
+
+// plainPrefix returns a pattern with all from its first wildcard on replaced by ">".
+func plainPrefix(pattern string) string {
+	if prefix, _, wild := strings.Cut(pattern, "*"); wild {
+		return prefix + ">"
+	}
+	return pattern
+}
+
+// OverlapsAny reports whether a pattern shares a subject with one of several others.
+func OverlapsAny(pattern string, others []string) bool {
+	return slices.ContainsFunc(others, func(other string) bool { return Overlaps(pattern, other) })
 }

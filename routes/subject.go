@@ -48,12 +48,7 @@ func (t *Template) pattern() string {
 }
 
 // Filter returns a pattern that matches every subject the template can render: its plain prefix.
-func (t *Template) Filter() string {
-	if prefix, _, variable := strings.Cut(t.pattern(), "*"); variable {
-		return prefix + ">"
-	}
-	return t.Text
-}
+func (t *Template) Filter() string { return plainPrefix(t.pattern()) }
 
 // AlwaysFits reports whether every subject that the template can render matches one of the patterns.
 func (t *Template) AlwaysFits(patterns []string) bool {
@@ -61,9 +56,7 @@ func (t *Template) AlwaysFits(patterns []string) bool {
 }
 
 // CanFit reports whether some subject that the template can render may match one of the patterns.
-func (t *Template) CanFit(patterns []string) bool {
-	return slices.ContainsFunc(patterns, func(p string) bool { return Overlaps(p, t.reach()) })
-}
+func (t *Template) CanFit(patterns []string) bool { return OverlapsAny(t.reach(), patterns) }
 
 // reach is the narrowest pattern of the template's subjects. {topic} can be any number of tokens.
 func (t *Template) reach() string {

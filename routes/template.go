@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -18,6 +19,7 @@ const (
 	KeyField       FieldKind = "key"
 	HeaderField    FieldKind = "header"
 	ValueField     FieldKind = "value"
+	SubjectField   FieldKind = "subject"
 	literalField   FieldKind = `"`
 )
 
@@ -26,6 +28,8 @@ type Field struct {
 	Kind FieldKind
 	// Name is a header's name, the dotted path into a value, or a literal's text.
 	Name string
+	// Token is the number of a subject's token, from 1, or 0 for the whole subject.
+	Token int
 }
 
 // Presence says what a lookup found.
@@ -120,21 +124,55 @@ func parseField(text string) (Field, error) {
 		if slices.Contains(strings.Split(name, "."), "") {
 			return field, errors.New("name the field, as in {value.camera.uuid}")
 		}
+	case SubjectField:
+		if field.Token, _ = strconv.Atoi(name); dotted && field.Token < 1 {
+			return field, errors.New("a subject's tokens are counted from 1, as in {subject.2}")
+		}
 	default:
-		return field, fmt.Errorf("unknown field %q; %s", kind, suggest(kind, []string{"topic", "partition", "key", "header", "value"}))
+		return field, fmt.Errorf("unknown field %q; %s", kind, suggest(kind, []string{"topic", "partition", "key", "header", "value", "subject"}))
 	}
 	return field, nil
 }
 
 // Uses reports whether the template looks up a field of this kind.
 func (t *Template) Uses(kind FieldKind) bool {
-	return slices.ContainsFunc(t.parts, func(p part) bool {
-		return slices.ContainsFunc(p.choices, func(f Field) bool { return f.Kind == kind })
-	})
+	return slices.ContainsFunc(t.Fields(), func(f Field) bool { return f.Kind == kind })
+}
+
+// Fields returns all that the template may look up.
+func (t *Template) Fields() []Field {
+	var fields []Field
+	for _, p := range t.parts {
+		fields = append(fields, p.choices...)
+	}
+	return fields
 }
 
 // IsFixed reports whether the template has no placeholder.
 func (t *Template) IsFixed() bool { return len(t.parts) == 1 }
+
+// AppendText renders the template with its values as they are. A null renders as it does in a
+// subject, unless it is all that the template holds: then null is true.
+func (t *Template) AppendText(text []byte, values Values) (_ []byte, null bool, err error) {
+	for i := range t.parts {
+		p := &t.parts[i]
+		if p.choices == nil {
+			text = append(text, p.text...)
+			continue
+		}
+		switch value, _, presence := p.lookup(values); {
+		case presence == Missing:
+			return text, false, p.errMissing()
+		case presence == Present:
+			text = append(text, value...)
+		case p.text == t.Text:
+			return text, true, nil
+		default:
+			text = append(text, nullToken...)
+		}
+	}
+	return text, false, nil
+}
 
 // lookup returns the first choice that is present, with its kind. If none is, a null outweighs a
 // missing field.

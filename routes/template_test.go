@@ -1,7 +1,6 @@
 package routes_test
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -64,7 +63,7 @@ func FuzzToken(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
 		token := string(routes.AppendToken(nil, value))
-		if back := routes.ParseToken(token); back == nil || !bytes.Equal(back, value) {
+		if back, null := routes.ParseToken(token); null || back != string(value) {
 			t.Errorf("%q became %q and came back as %q", value, token, back)
 		}
 		if token == "" || strings.ContainsAny(token, ".*> ") || strings.ContainsFunc(token, func(r rune) bool { return !unicode.IsPrint(r) }) {

@@ -42,19 +42,15 @@ func AppendPercent(text []byte, b byte) []byte {
 	return append(text, '%', digits[b>>4], digits[b&0xf])
 }
 
-// ParseToken undoes [AppendToken], and returns nil for a null key's token. A token that no escaping
-// could have produced, such as "50%", stands for itself.
-func ParseToken(token string) []byte {
-	switch token {
-	case nullToken:
-		return nil
-	case emptyToken:
-		return []byte{}
+// ParseToken undoes [AppendToken]. A token that is not well escaped, such as "50%", stands for itself.
+func ParseToken(token string) (value string, null bool) {
+	if token == nullToken || token == emptyToken {
+		return "", token == nullToken
 	}
 	if value, err := url.PathUnescape(token); err == nil {
-		return []byte(value)
+		return value, false
 	}
-	return []byte(token)
+	return token, false
 }
 
 // appendTopic keeps a topic's dots, except those that would make an empty token.

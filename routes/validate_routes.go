@@ -2,7 +2,7 @@ package routes
 
 import (
 	"cmp"
-	"slices"
+	"strings"
 )
 
 // defaultHoldAfter bad messages in a row mean a changed schema or a wrong config, not bad luck.
@@ -17,7 +17,7 @@ func (v validator) routes() {
 		route, key := v.config.Routes[name], "routes."+name
 		route.Name, route.ID = name, cmp.Or(route.ID, name)
 		route.From.Group = cmp.Or(route.From.Group, v.config.Name+"."+route.ID)
-		group := [2]string{route.From.Kafka, route.From.Group}
+		group := [2]string{route.Cluster(), route.From.Group}
 		switch {
 		case !isName(route.ID):
 			v.addf(key+".id", nameRule)
@@ -28,11 +28,29 @@ func (v validator) routes() {
 		}
 		ids[route.ID], groups[group] = name, name
 
-		v.fromKafka(key+".from", &route.From)
-		v.toStream(key+".to", &route.To)
+		v.ends(key, route)
 		v.badMessagePolicy(key, route)
-		if route.To.Subject.Uses(ValueField) {
-			route.Decode = cmp.Or(route.Decode, JSON)
+		v.templates(key, route)
+	}
+}
+
+// templates holds what each template looks up against what the route's source gives.
+func (v validator) templates(key string, route *Route) {
+	for _, each := range []struct {
+		name     string
+		template *Template
+	}{{"to.subject", &route.To.Subject}, {"to.topic", &route.To.Topic}, {"to.key", &route.To.Key}} {
+		for _, field := range each.template.Fields() {
+			tokens := strings.Count(route.From.Subject, ".") + 1
+			switch {
+			case field.Kind == ValueField:
+				route.Decode = cmp.Or(route.Decode, JSON)
+			case field.Kind != SubjectField:
+			case route.From.Kafka != "":
+				v.addf(key+"."+each.name, "a Kafka record has no subject; use {topic} or {key}")
+			case field.Token > tokens && !strings.HasSuffix(route.From.Subject, ">"):
+				v.addf(key+"."+each.name, "%s has only %d tokens, so there is no {subject.%d}", route.From.Subject, tokens, field.Token)
+			}
 		}
 	}
 }
@@ -45,58 +63,5 @@ func (v validator) badMessagePolicy(key string, route *Route) {
 		route.HoldAfter = 1
 	case !written:
 		route.HoldAfter = defaultHoldAfter
-	}
-}
-
-func (v validator) fromKafka(key string, from *From) {
-	if !v.written(key) {
-		v.addf(key, `is required, such as {kafka: main, topics: ["camera_*"]}`)
-	}
-	v.clusterName(key+".kafka", from.Kafka)
-	if len(from.Topics) == 0 && !v.written(key+".topic_regex") {
-		v.addf(key+".topics", "is required, unless topic_regex is set")
-	}
-	v.globs(key+".topics", from.Topics)
-	v.globs(key+".exclude", from.Exclude)
-}
-
-func (v validator) clusterName(key, name string) {
-	if name == "" {
-		v.addf(key, "is required: the name of a cluster under kafka")
-	} else if v.config.Kafka[name] == nil && !v.faulty["kafka"] {
-		v.addf(key, "no cluster is named %q; %s", name, suggest(name, sortedKeys(v.config.Kafka)))
-	}
-}
-
-func (v validator) globs(key string, globs []string) {
-	for i, glob := range globs {
-		if !globPattern.MatchString(glob) {
-			v.addf(itemKey(key, i), "%q is not a topic name or glob: use a-z, A-Z, 0-9, . _ - and the wildcards * and ?, "+
-				"or move it to topic_regex", glob)
-		}
-	}
-}
-
-func (v validator) toStream(key string, to *To) {
-	if !v.written(key) {
-		v.addf(key, `is required, such as {stream: CAMERAS, subject: "cameras.{topic}.{key}"}`)
-	}
-	v.streamName(key+".stream", to.Stream)
-	to.OnLoss = cmp.Or(to.OnLoss, Hold)
-	if to.Subject.Text == "" {
-		v.addf(key+".subject", `is required, such as "cameras.{topic}.{key}"`)
-	} else if err := to.Subject.checkSubject(); err != nil {
-		v.addf(key+".subject", "%v", err)
-	}
-}
-
-func (v validator) streamName(key, name string) {
-	switch {
-	case name == "":
-		v.addf(key, "is required: the name of a stream")
-	case !isName(name):
-		v.addf(key, nameRule)
-	case slices.Contains([]string{DeadStream, "KV_" + StateBucket, "OBJ_" + DeadBodiesBucket}, name):
-		v.addf(key, "%s is Kanat's own stream; choose another name", name)
 	}
 }

@@ -20,7 +20,7 @@ const maxReplicas = 5
 func (v validator) streams() {
 	users := map[string][]*Route{}
 	for _, route := range v.config.SortedRoutes() {
-		users[route.To.Stream] = append(users[route.To.Stream], route)
+		users[route.Stream()] = append(users[route.Stream()], route)
 	}
 	if v.config.Streams == nil {
 		v.config.Streams = map[string]*Stream{}
@@ -67,6 +67,8 @@ func (v validator) streamSubjects(name string, users []*Route) {
 	for _, route := range users {
 		key, subject := "routes."+route.Name+".to.subject", &route.To.Subject
 		switch {
+		case route.From.Stream != "":
+			v.sourceSubjects("routes."+route.Name+".from.subject", &route.From, stream)
 		case subject.Text == "" || v.faulty[key] || name == DeadStream:
 		case stream.DerivedSubjects:
 			stream.Subjects = widen(stream.Subjects, subject.Filter())
@@ -77,10 +79,28 @@ func (v validator) streamSubjects(name string, users []*Route) {
 	}
 }
 
+// sourceSubjects derives nothing from a filter such as ">", which no stream could be created for.
+func (v validator) sourceSubjects(key string, from *From, stream *Stream) {
+	switch {
+	case stream.DerivedSubjects && checkPattern(from.Subject) == nil:
+		stream.Subjects = widen(stream.Subjects, from.Subject)
+	case !stream.DerivedSubjects && !OverlapsAny(from.Subject, stream.Subjects):
+		v.addf(key, "%q is outside stream %s, which takes %s", from.Subject, from.Stream, strings.Join(stream.Subjects, ", "))
+	}
+}
+
 // widen adds a pattern to a set, which JetStream wants free of overlaps.
 func widen(patterns []string, pattern string) []string {
 	if slices.ContainsFunc(patterns, func(p string) bool { return Covers(p, pattern) }) {
 		return patterns
 	}
-	return append(slices.DeleteFunc(patterns, func(p string) bool { return Covers(pattern, p) }), pattern)
+	patterns = slices.DeleteFunc(patterns, func(p string) bool { return Covers(pattern, p) })
+	i := slices.IndexFunc(patterns, func(p string) bool { return Overlaps(pattern, p) })
+	if i < 0 {
+		return append(patterns, pattern)
+	}
+	if wider := plainPrefix(pattern); Covers(wider, patterns[i]) {
+		return widen(patterns, wider)
+	}
+	return widen(patterns, plainPrefix(patterns[i]))
 }

@@ -76,17 +76,59 @@ func (l *LogLevel) UnmarshalText(text []byte) error {
 	return l.Level.UnmarshalText(text)
 }
 
-// Start is where a route begins on first use. The zero value means that none was written.
-type Start string
+// Start is where a route begins on first use. Without Latest or a Time, that is the earliest message.
+type Start struct {
+	Written bool
+	Latest  bool
+	Time    time.Time
+}
 
-// The places to start from.
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (s *Start) UnmarshalText(text []byte) (err error) {
+	*s = Start{Written: true, Latest: strings.EqualFold(string(text), "latest")}
+	if s.Latest || strings.EqualFold(string(text), "earliest") {
+		return nil
+	}
+	if s.Time, err = time.Parse(time.RFC3339, strings.Replace(string(text), " ", "T", 1)); err != nil {
+		return fmt.Errorf("%q is not valid; write earliest or latest, or a time with its zone, such as 2026-12-31T08:00:00+03:00", text)
+	}
+	if s.Time.After(time.Now()) {
+		return fmt.Errorf("%s is in the future", text)
+	}
+	return nil
+}
+
+// Delivery is the guarantee of a route toward Kafka.
+type Delivery string
+
+// The guarantees.
 const (
-	Earliest Start = "earliest"
-	Latest   Start = "latest"
+	ExactlyOnce Delivery = "exactly_once"
+	AtLeastOnce Delivery = "at_least_once"
 )
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
-func (s *Start) UnmarshalText(text []byte) error { return choose(s, text, Earliest, Latest) }
+func (d *Delivery) UnmarshalText(text []byte) error { return choose(d, text, ExactlyOnce, AtLeastOnce) }
+
+// Partitioner is the hash that takes a key to its partition.
+type Partitioner string
+
+// The hashes of Kafka's Java client and of librdkafka.
+const (
+	Murmur2 Partitioner = "murmur2"
+	CRC32   Partitioner = "crc32"
+)
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (p *Partitioner) UnmarshalText(text []byte) error { return choose(p, text, Murmur2, CRC32) }
+
+// Compression is the codec of the record batches that a route writes, by Kafka's name for it.
+type Compression string
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (c *Compression) UnmarshalText(text []byte) error {
+	return choose(c, text, "none", "gzip", "snappy", "lz4", "zstd")
+}
 
 // Format is the format of a payload.
 type Format string

@@ -1,12 +1,10 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 
 	"kanat/routes"
@@ -29,12 +27,7 @@ func Check(ctx context.Context, config *routes.Config, connect bool) ([]RouteRep
 	sorted := config.SortedRoutes()
 	reports := make([]RouteReport, len(sorted))
 	for i, route := range sorted {
-		reports[i] = RouteReport{
-			Name:      route.Name,
-			From:      fmt.Sprintf("kafka %s: %s", route.From.Kafka, route.From.Family()),
-			To:        fmt.Sprintf("stream %s: %s", route.To.Stream, route.To.Subject.Text),
-			Guarantee: "stored once, each key in order; offsets move only after the stream confirms",
-		}
+		reports[i] = describe(route)
 	}
 	if !connect {
 		return reports, nil
@@ -46,10 +39,7 @@ func Check(ctx context.Context, config *routes.Config, connect bool) ([]RouteRep
 	defer systems.close()
 	var checks sync.WaitGroup
 	for i, route := range sorted {
-		checks.Go(func() {
-			systems.checkFamily(ctx, &route.From, &reports[i])
-			reports[i].add(systems.nats.Inspect(ctx, &route.To))
-		})
+		checks.Go(func() { systems.inspect(ctx, route, &reports[i]) })
 	}
 	checks.Wait()
 	return reports, nil
@@ -61,17 +51,35 @@ func (r *RouteReport) add(notes []string, err error) {
 	}
 }
 
-func (s *systems) checkFamily(ctx context.Context, from *routes.From, report *RouteReport) {
-	layout, err := s.clusters[from.Kafka].Layout(ctx)
-	if err != nil {
-		report.add(nil, err)
-		return
+func describe(route *routes.Route) RouteReport {
+	from, to := &route.From, &route.To
+	if from.Kafka != "" {
+		return RouteReport{
+			Name:      route.Name,
+			From:      fmt.Sprintf("kafka %s: %s", from.Kafka, from.Family()),
+			To:        fmt.Sprintf("stream %s: %s", to.Stream, to.Subject.Text),
+			Guarantee: "stored once, each key in order; offsets move only after the stream confirms",
+		}
 	}
-	report.Topics = slices.Sorted(maps.Keys(layout.Family(from)))
-	missing := slices.DeleteFunc(from.NamedTopics(), func(name string) bool { return slices.Contains(report.Topics, name) })
-	if len(missing) > 0 {
-		report.add(nil, fmt.Errorf("kafka cluster %s has no topic %s, or Kanat may not see it", from.Kafka, strings.Join(missing, ", ")))
-	} else if len(report.Topics) == 0 {
-		report.add([]string{"no topic matches yet; one is read from its start when it appears"}, nil)
+	report := RouteReport{
+		Name:      route.Name,
+		From:      fmt.Sprintf("stream %s: %s", from.Stream, from.Subject),
+		To:        fmt.Sprintf("kafka %s: %s, keyed by %s", to.Kafka, to.Topic.Text, cmp.Or(to.Key.Text, "Kafka-Key or else the subject")),
+		Guarantee: "once for read_committed readers, each key in order; acknowledged only after the commit",
 	}
+	if route.Delivery == routes.AtLeastOnce {
+		report.Guarantee = "at least once, each key in order; a failure can repeat the last batch"
+	}
+	return report
+}
+
+func (s *systems) inspect(ctx context.Context, route *routes.Route, report *RouteReport) {
+	if cluster := s.clusters[route.Cluster()]; route.From.Kafka != "" {
+		topics, notes, err := cluster.InspectFamily(ctx, &route.From)
+		report.Topics = topics
+		report.add(notes, err)
+	} else {
+		report.add(cluster.InspectTarget(ctx, route))
+	}
+	report.add(s.nats.Inspect(ctx, route))
 }

@@ -25,7 +25,7 @@ type systems struct {
 func newSystems(config *routes.Config, log *slog.Logger) (*systems, error) {
 	s := &systems{config: config, nats: natsio.NewConn(config, log), clusters: map[string]*kafka.Cluster{}}
 	for _, route := range config.Routes {
-		name := route.From.Kafka
+		name := route.Cluster()
 		if s.clusters[name] != nil {
 			continue
 		}

@@ -1,8 +1,9 @@
-// Package kafka is Kanat's side of Kafka: clusters, group membership, the source and its lag.
+// Package kafka is Kanat's side of Kafka: clusters, group membership, the source, the sink and lag.
 package kafka
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -30,15 +31,24 @@ type Cluster struct {
 	config *routes.Cluster
 	client *client
 	admin  *kadm.Client
+	// instance tells this process from the others in every group that it joins.
+	instance string
 
 	mu       sync.Mutex
 	watchers []func(Layout, error)
+	// elections counts the routes that write here. They need the topic of checkpoints.
+	elections int
+	// noCheckpoints is why that topic could not be created.
+	noCheckpoints error
 }
 
 // Layout is a cluster's identity and topics.
 type Layout struct {
 	ClusterID string
+	Brokers   int
 	Topics    map[string]Topic
+	// Denied has the topics, among those asked for by name, that Kanat may not see.
+	Denied []string
 }
 
 // Topic tells a topic from an earlier one of the same name.
@@ -49,7 +59,7 @@ type Topic struct {
 
 // NewCluster does not connect yet.
 func NewCluster(name, bridgeName string, config *routes.Cluster) (*Cluster, error) {
-	c := &Cluster{name: name, bridge: bridgeName, config: config}
+	c := &Cluster{name: name, bridge: bridgeName, config: config, instance: rand.Text()[:8]}
 	var err error
 	if c.client, err = c.newClient(); err != nil {
 		return nil, err
@@ -70,14 +80,18 @@ func (c *Cluster) Watch(ctx context.Context, up func(bool)) {
 		}
 		up(err == nil)
 		c.mu.Lock()
+		pause := discoverEvery
+		if _, found := layout.Topics[routes.CheckpointTopic]; err != nil {
+			pause = reconnectEvery
+		} else if !found && c.elections > 0 {
+			if c.noCheckpoints = c.createCheckpointTopic(ctx, layout); c.noCheckpoints == nil {
+				pause = reconnectEvery / 10
+			}
+		}
 		for _, watcher := range c.watchers {
 			watcher(layout, err)
 		}
 		c.mu.Unlock()
-		pause := discoverEvery
-		if err != nil {
-			pause = reconnectEvery
-		}
 		if !bridge.Sleep(ctx, pause) {
 			return
 		}
@@ -106,11 +120,15 @@ func (c *Cluster) Layout(ctx context.Context, topics ...string) (Layout, error) 
 	if response.Version < firstMetadataWithTopicIDs || response.ClusterID == nil {
 		return Layout{}, fmt.Errorf("kafka cluster %s has no topic ids; Kanat needs Kafka 2.8 or later", c.name)
 	}
-	layout := Layout{*response.ClusterID, map[string]Topic{}}
+	layout := Layout{ClusterID: *response.ClusterID, Brokers: len(response.Brokers), Topics: map[string]Topic{}}
 	for _, topic := range response.Topics {
 		err := kerr.ErrorForCode(topic.ErrorCode)
-		if topic.Topic != nil && !topic.IsInternal && (err == nil || errors.Is(err, kerr.LeaderNotAvailable)) {
+		switch {
+		case topic.Topic == nil || topic.IsInternal || errors.Is(err, kerr.UnknownTopicOrPartition):
+		case err == nil || errors.Is(err, kerr.LeaderNotAvailable):
 			layout.Topics[*topic.Topic] = Topic{topic.TopicID, len(topic.Partitions)}
+		case errors.Is(err, kerr.TopicAuthorizationFailed):
+			layout.Denied = append(layout.Denied, *topic.Topic)
 		}
 	}
 	return layout, nil

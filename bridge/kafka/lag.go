@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	busyLagEvery = time.Second
-	idleLagEvery = 4 * time.Second
 	// maxPeeks bounds the fetches of one round. Partitions beyond it take turns.
 	maxPeeks       = 16
 	retentionEvery = 5 * time.Minute
@@ -53,9 +51,9 @@ func newLagMeter(l *lane) *lagMeter {
 
 func (m *lagMeter) run(ctx context.Context) {
 	for {
-		pause := idleLagEvery
+		pause := bridge.IdleLagEvery
 		if busy := m.measure(ctx); busy {
-			pause = busyLagEvery
+			pause = bridge.BusyLagEvery
 		}
 		if !bridge.Sleep(ctx, pause) {
 			return
@@ -108,12 +106,12 @@ func (m *lagMeter) measure(ctx context.Context) (busy bool) {
 }
 
 func (m *lagMeter) peek(ctx context.Context, behind []*partitionLag) {
-	ctx, cancel := context.WithTimeout(ctx, busyLagEvery)
+	ctx, cancel := context.WithTimeout(ctx, bridge.BusyLagEvery)
 	defer cancel()
 	slices.SortFunc(behind, func(a, b *partitionLag) int { return a.peekedAt.Compare(b.peekedAt) })
 	for _, lag := range behind[:min(len(behind), maxPeeks)] {
 		lag.peekedAt = time.Now()
-		record, readable, err := m.cluster.peek(ctx, lag.Topic, lag.topicID, lag.Partition, lag.next)
+		record, readable, err := m.cluster.peek(ctx, lag.Topic, lag.Partition, lag.next)
 		if err != nil {
 			continue
 		}
@@ -126,23 +124,14 @@ func (m *lagMeter) peek(ctx context.Context, behind []*partitionLag) {
 // retention returns retention.ms in seconds for the topics that delete by age, or nil if the
 // cluster does not tell.
 func (c *Cluster) retention(ctx context.Context, topics []string) map[string]float64 {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	described, err := c.admin.DescribeTopicConfigs(ctx, topics...)
-	if err != nil {
+	described, err := c.topicSettings(ctx, topics)
+	if err != nil || len(described) < len(topics) {
 		return nil
 	}
 	seconds := map[string]float64{}
-	for _, topic := range described {
-		if topic.Err != nil {
-			return nil
-		}
-		settings := map[string]string{}
-		for _, setting := range topic.Configs {
-			settings[setting.Key] = setting.MaybeValue()
-		}
+	for name, settings := range described {
 		if ms, err := strconv.ParseFloat(settings["retention.ms"], 64); err == nil && ms >= 0 && settings["cleanup.policy"] != "compact" {
-			seconds[topic.Name] = ms / 1000
+			seconds[name] = ms / 1000
 		}
 	}
 	return seconds

@@ -89,7 +89,7 @@ func (l *lane) Advance(cursors []*bridge.Cursor) {
 
 // Close implements [bridge.Lane].
 func (l *lane) Close() {
-	defer l.release()
+	defer l.Release()
 	l.stop()
 	l.tasks.Wait()
 	if l.reader == nil {

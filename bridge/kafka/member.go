@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -23,6 +24,8 @@ type member struct {
 	monitor *bridge.Monitor
 	polling sync.WaitGroup
 	changed chan struct{}
+	// topics is the subscription. Only the cluster's watcher touches it.
+	topics map[string]Topic
 
 	mu    sync.Mutex
 	id    string
@@ -30,7 +33,7 @@ type member struct {
 	term  *term
 }
 
-func (c *Cluster) newMember(group string, monitor *bridge.Monitor) (*member, error) {
+func (c *Cluster) newMember(group string, balancer kgo.GroupBalancer, monitor *bridge.Monitor) (*member, error) {
 	m := &member{
 		group: group, session: c.config.SessionTimeout.Duration, monitor: monitor,
 		changed: make(chan struct{}, 1), owned: map[string][]int32{},
@@ -38,7 +41,8 @@ func (c *Cluster) newMember(group string, monitor *bridge.Monitor) (*member, err
 	var err error
 	m.client, err = c.newClient(
 		kgo.ConsumerGroup(group),
-		kgo.Balancers(kgo.CooperativeStickyBalancer()),
+		kgo.ClientID(c.bridge+"-"+c.instance),
+		kgo.Balancers(balancer),
 		kgo.SessionTimeout(m.session),
 		kgo.HeartbeatInterval(m.session/10),
 		kgo.DisableAutoCommit(),
@@ -58,6 +62,27 @@ func (c *Cluster) newMember(group string, monitor *bridge.Monitor) (*member, err
 	}
 	m.polling.Go(m.reportErrors)
 	return m, nil
+}
+
+// subscribe makes these the group's topics, and reports whether they differ from the last.
+func (m *member) subscribe(topics map[string]Topic) (changed bool) {
+	if m.topics != nil && maps.Equal(topics, m.topics) {
+		return false
+	}
+	var gone []string
+	for name, was := range m.topics {
+		if topics[name].ID != was.ID {
+			gone = append(gone, name)
+		}
+	}
+	if m.topics = topics; len(gone) > 0 {
+		// franz-go reads a recreated topic only after it has forgotten the old one.
+		m.client.PurgeTopicsFromClient(gone...)
+		m.endTerm(context.Canceled)
+	}
+	m.client.AddConsumeTopics(slices.Collect(maps.Keys(topics))...)
+	m.client.ForceMetadataRefresh()
+	return true
 }
 
 // reportErrors polls because that is how franz-go hands over group errors.

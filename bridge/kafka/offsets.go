@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"kanat/routes"
 )
 
 // committed returns a group's offsets; a group that does not exist has none.
@@ -40,6 +42,20 @@ func listOffsets(ctx context.Context, list offsetLister, topics []string) (kadm.
 		return offsets, fmt.Errorf("list offsets: %w", err)
 	}
 	return offsets, nil
+}
+
+// offsetsAt returns where a start points in each partition, or nil for the earliest.
+func (c *Cluster) offsetsAt(ctx context.Context, start routes.Start, topics []string) (kadm.ListedOffsets, error) {
+	switch {
+	case start.Latest:
+		return listOffsets(ctx, c.admin.ListCommittedOffsets, topics)
+	case start.Time.IsZero():
+		return nil, nil
+	}
+	return listOffsets(ctx, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
+		// A negative time would be taken for one of the protocol's special values.
+		return c.admin.ListOffsetsAfterMilli(ctx, max(start.Time.UnixMilli(), 0), topics...)
+	}, topics)
 }
 
 func lookup(offsets kadm.ListedOffsets, p *partition) (int64, bool) {

@@ -18,6 +18,8 @@ import (
 type placement struct {
 	family       map[string]Topic
 	starts, ends kadm.ListedOffsets
+	// begins is where from.start points, unless that is the earliest or the route has a position.
+	begins kadm.ListedOffsets
 	// positioned is false if the group has no offsets at all: it is new, or they have vanished.
 	positioned  bool
 	uncommitted map[*partition]bool
@@ -33,7 +35,7 @@ func (l *lane) Cursors(ctx context.Context) ([]*bridge.Cursor, error) {
 		l.tasks.Go(func() { newLagMeter(l).run(l.background) })
 	}
 	if found := l.unplaced; found != nil {
-		first, err := l.source.enrol(ctx, found.firstUse(l.source.from.Start), found.positioned)
+		first, err := l.source.enrol(ctx, found.firstUse(), found.positioned)
 		if err != nil {
 			return nil, err
 		}
@@ -63,8 +65,8 @@ func (l *lane) load(ctx context.Context) error {
 	var startsErr, endsErr error
 	found.starts, startsErr = listOffsets(ctx, cluster.admin.ListStartOffsets, topics)
 	found.ends, endsErr = listOffsets(ctx, cluster.admin.ListEndOffsets, topics)
-	if !found.positioned && from.Start == routes.Latest {
-		if found.ends, err = listOffsets(ctx, cluster.admin.ListCommittedOffsets, topics); err != nil {
+	if !found.positioned {
+		if found.begins, err = cluster.offsetsAt(ctx, from.Start, topics); err != nil {
 			return err
 		}
 	}
@@ -119,14 +121,14 @@ func (p *partition) resume(committed kadm.OffsetResponse) (bool, error) {
 	return true, nil
 }
 
-func (found *placement) firstUse(start routes.Start) bridge.FirstUse {
+func (found *placement) firstUse() bridge.FirstUse {
 	use := bridge.FirstUse{Offsets: map[string][]int64{}}
 	for name, topic := range found.family {
 		id := topic.ID.String()
 		use.Sources = append(use.Sources, id)
-		if start == routes.Latest && !found.positioned {
+		if found.begins != nil {
 			for index := range int32(topic.Partitions) {
-				use.Offsets[id] = append(use.Offsets[id], found.ends[name][index].Offset)
+				use.Offsets[id] = append(use.Offsets[id], found.begins[name][index].Offset)
 			}
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"kanat/bridge"
 	"kanat/routes"
 )
@@ -17,15 +19,13 @@ type Source struct {
 	enrol   bridge.Enrol
 	monitor *bridge.Monitor
 	member  *member
-	// family is nil until the cluster first answers. Only the cluster's watcher touches it.
-	family map[string]Topic
 	// outOfRange tells the next lane, by cursor id, which offsets the brokers refused to the last.
 	outOfRange map[string]bool
 }
 
 // NewSource returns a source that joins its group once [Cluster.Watch] finds a topic for it.
 func (c *Cluster) NewSource(from *routes.From, enrol bridge.Enrol, monitor *bridge.Monitor) (*Source, error) {
-	member, err := c.newMember(from.Group, monitor)
+	member, err := c.newMember(from.Group, kgo.CooperativeStickyBalancer(), monitor)
 	if err != nil {
 		return nil, err
 	}
@@ -57,16 +57,9 @@ func (s *Source) follow(layout Layout, err error) {
 		err = fmt.Errorf("topic %s does not exist in kafka cluster %s, or Kanat may not see it", named[0], s.cluster.name)
 	}
 	s.monitor.Report(bridge.Connection, err)
-	if s.family != nil && maps.Equal(family, s.family) {
+	if !s.member.subscribe(family) {
 		return
 	}
-	var gone []string
-	for name, was := range s.family {
-		if family[name].ID != was.ID {
-			gone = append(gone, name)
-		}
-	}
-	s.family = family
 	names := slices.Sorted(maps.Keys(family))
 	s.monitor.Log.Info("topics found", "count", len(names), "first", names[:min(len(names), 10)])
 	for _, name := range s.from.NamedTopics() {
@@ -74,14 +67,7 @@ func (s *Source) follow(layout Layout, err error) {
 			s.monitor.Log.Warn("topic not found; it is read once it appears", "topic", name)
 		}
 	}
-	if len(gone) > 0 {
-		// franz-go reads a recreated topic only after it has forgotten the old one.
-		s.member.client.PurgeTopicsFromClient(gone...)
-		s.member.endTerm(context.Canceled)
-	}
 	if len(family) == 0 {
 		s.monitor.SetPhase(bridge.Standby)
 	}
-	s.member.client.AddConsumeTopics(names...)
-	s.member.client.ForceMetadataRefresh()
 }

@@ -24,10 +24,10 @@ type term struct {
 	provenUntil time.Time
 }
 
-// Context implements [bridge.Lane].
+// Context implements [bridge.Ownership].
 func (t *term) Context() context.Context { return t.ctx }
 
-// Owned implements [bridge.Lane]. franz-go notices a lost session only at its next heartbeat, which
+// Owned implements [bridge.Ownership]. franz-go notices a lost session only at its next heartbeat, which
 // is too late for a process that was frozen, so the term keeps a lease of its own.
 func (t *term) Owned(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
@@ -78,7 +78,8 @@ func (t *term) asMember(ctx context.Context, send func(ctx context.Context, gene
 	}
 }
 
-func (t *term) release() {
+// Release implements [bridge.Term].
+func (t *term) Release() {
 	t.end(context.Canceled)
 	close(t.released)
 }

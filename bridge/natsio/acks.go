@@ -1,7 +1,6 @@
 package natsio
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -90,7 +89,7 @@ func (in *inbox) receive(ctx context.Context) (*nats.Msg, error) {
 	case reply := <-in.acks:
 		return reply, nil
 	case <-in.link.closed:
-		return nil, fmt.Errorf("lost the connection to NATS: %w", cmp.Or(in.link.LastError(), nats.ErrConnectionClosed))
+		return nil, in.link.errClosed()
 	case <-time.After(ackTimeout):
 		return nil, errNoAck
 	case <-ctx.Done():

@@ -3,6 +3,7 @@
 package natsio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,6 +50,10 @@ type link struct {
 	*nats.Conn
 	js     jetstream.JetStream
 	closed chan struct{}
+}
+
+func (l *link) errClosed() error {
+	return fmt.Errorf("lost the connection to NATS: %w", cmp.Or(l.LastError(), nats.ErrConnectionClosed))
 }
 
 // NewConn does not connect yet.

@@ -68,8 +68,8 @@ func (c *Conn) ensureStream(ctx context.Context, l *link, name string) (*jetstre
 		return info, err
 	}
 	settings := c.config.Streams[name]
-	if name != routes.DeadStream && !c.config.NATS.CreateStreams {
-		return nil, errNotCreating(name, settings)
+	if err := c.mayCreate(name); err != nil {
+		return nil, err
 	}
 	size := int64(streamBytes)
 	if name == routes.DeadStream {
@@ -157,8 +157,15 @@ func share(account *jetstream.AccountInfo, replicas int) int64 {
 	return (tier.Limits.MaxStore - int64(max(tier.ReservedStore, tier.Store))) / int64(4*replicas)
 }
 
-func errNotCreating(name string, settings *routes.Stream) error {
-	return fmt.Errorf("stream %s does not exist and nats.create_streams is false; create it with: %s", name, addCommand(name, settings))
+// mayCreate returns why Kanat leaves a missing stream missing.
+func (c *Conn) mayCreate(name string) error {
+	switch settings := c.config.Streams[name]; {
+	case len(settings.Subjects) == 0:
+		return fmt.Errorf("stream %s does not exist; create it, or write streams.%[1]s.subjects", name)
+	case name != routes.DeadStream && !c.config.NATS.CreateStreams:
+		return fmt.Errorf("stream %s does not exist and nats.create_streams is false; create it with: %s", name, addCommand(name, settings))
+	}
+	return nil
 }
 
 func addCommand(name string, settings *routes.Stream) string {

@@ -23,6 +23,10 @@ const (
 	routeHeader         = "Kanat-Route"
 	stageHeader         = "Kanat-Stage"
 	reasonHeader        = "Kanat-Reason"
+	// subjectHeader and originHeader are the subject and the Kafka-Source of a message from a stream.
+	// The letter's own Kafka-Source is then that stream and sequence.
+	subjectHeader = "Kanat-Subject"
+	originHeader  = "Kanat-Origin"
 	// objectHeader names the object that holds a letter too large for a message.
 	objectHeader = "Kanat-Object"
 
@@ -57,12 +61,12 @@ func (c *Conn) NewDeadLetters(route *routes.Route) *DeadLetters {
 }
 
 // Resume implements [bridge.Sink].
-func (d *DeadLetters) Resume(ctx context.Context, cursors []*bridge.Cursor) error {
+func (d *DeadLetters) Resume(ctx context.Context, cursors []*bridge.Cursor, guard bridge.Guard) error {
 	end, err := d.look(ctx, true)
 	if err != nil {
 		return err
 	}
-	return d.resume(ctx, cursors, end)
+	return d.resume(ctx, cursors, guard, end)
 }
 
 // Prepare implements [bridge.Sink]. A batch of good messages never waits for this stream.
@@ -77,7 +81,7 @@ func (d *DeadLetters) Prepare(ctx context.Context, batch []bridge.Message) error
 }
 
 // Write implements [bridge.Sink].
-func (d *DeadLetters) Write(ctx context.Context, batch []bridge.Message, guard bridge.Guard) error {
+func (d *DeadLetters) Write(ctx context.Context, batch []bridge.Message) error {
 	defer clear(d.bulky)
 	var bad []*bridge.Message
 	for i := range batch {
@@ -96,7 +100,7 @@ func (d *DeadLetters) Write(ctx context.Context, batch []bridge.Message, guard b
 	if len(bad) == 0 {
 		return nil
 	}
-	return d.publish(ctx, publishGated, bad, guard)
+	return d.publish(ctx, publishGated, bad)
 }
 
 func (d *DeadLetters) letter(m *bridge.Message) *nats.Msg {
@@ -116,7 +120,13 @@ func (d *DeadLetters) letter(m *bridge.Message) *nats.Msg {
 }
 
 func (d *DeadLetters) wrap(m *bridge.Message) nats.Header {
-	return d.envelope.wrap(m, endpoint(streamIdentity(d.info), d.info, d.filter))
+	header := d.envelope.wrap(m, endpoint(streamIdentity(d.info), d.info, d.filter))
+	for name, value := range map[string]string{subjectHeader: m.Subject, originHeader: m.Origin} {
+		if value != "" {
+			header.Set(name, string(appendValue(nil, []byte(value))))
+		}
+	}
+	return header
 }
 
 func (d *DeadLetters) storeBody(ctx context.Context, m *bridge.Message) error {

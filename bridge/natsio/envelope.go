@@ -1,6 +1,7 @@
 package natsio
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,11 +77,13 @@ func (e *envelope) finish() nats.Header {
 }
 
 func appendSource(text []byte, m *bridge.Message) []byte {
-	start := len(text)
-	text = append(append(append(text, m.Cursor.Cluster...), '/'), m.Cursor.Topic...)
-	text = strconv.AppendInt(append(text, '/'), int64(m.Cursor.Partition), 10)
+	start, c := len(text), m.Cursor
+	if text = append(text, c.Stream...); c.Stream == "" {
+		text = append(append(append(text, c.Cluster...), '/'), c.Topic...)
+		text = strconv.AppendInt(append(text, '/'), int64(c.Partition), 10)
+	}
 	text = strconv.AppendInt(append(text, '/'), m.Position.Offset, 10)
-	if strings.Contains(m.Cursor.Topic, serverPrefix) {
+	if bytes.Contains(text[start:], []byte(serverPrefix)) {
 		return appendValue(text[:start], slices.Clone(text[start:]))
 	}
 	return text
@@ -118,20 +121,23 @@ func Unwrap(m *bridge.Message, header nats.Header, data []byte) {
 	} else if data == nil {
 		m.Value = []byte{}
 	}
+	if len(header) == 0 {
+		return
+	}
 	if key := header.Values(keyHeader); len(key) > 0 {
 		m.Key = parseValue(key[0])
 	}
 	if millis, err := strconv.ParseInt(header.Get(timestampHeader), 10, 64); err == nil {
 		m.Time = time.UnixMilli(millis)
 	}
+	_, wrapped := header[sourceHeader]
 	var names []string
 	for name := range header {
-		if !isEnvelope(name) {
+		if !isEnvelope(name, wrapped) {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
-	_, wrapped := header[sourceHeader]
 	taken := make([]int, len(names))
 	for _, index := range headerOrder(header, names) {
 		name, text := names[index], header[names[index]][taken[index]]
@@ -143,8 +149,10 @@ func Unwrap(m *bridge.Message, header nats.Header, data []byte) {
 	}
 }
 
-func isEnvelope(name string) bool {
+func isEnvelope(name string, wrapped bool) bool {
 	switch name {
+	case nats.MsgIdHdr:
+		return wrapped // another publisher's id is worth keeping
 	case keyHeader, sourceHeader, timestampHeader, tombstoneHeader, orderHeader, bridge.PathHeader:
 		return true
 	}

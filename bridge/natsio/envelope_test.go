@@ -93,7 +93,7 @@ func FuzzUnwrap(f *testing.F) {
 		Unwrap(&m, header, []byte("data"))
 		own := 0
 		for name, values := range header {
-			if !isEnvelope(name) {
+			if !isEnvelope(name, header[sourceHeader] != nil) {
 				own += len(values)
 			}
 		}

@@ -22,13 +22,13 @@ const (
 
 // publishFast sends the messages as one fast-ingest batch (nats-server 2.14). The server ends the
 // batch at the first gap, so what it stores is always a prefix, even of a single hot key.
-func publishFast(ctx context.Context, w *writer, messages []*bridge.Message, guard bridge.Guard) (uint64, error) {
+func publishFast(ctx context.Context, w *writer, messages []*bridge.Message) (uint64, error) {
 	if len(messages) == 1 {
-		return publishGated(ctx, w, messages, guard)
+		return publishGated(ctx, w, messages)
 	}
 	reply := append(make([]byte, 0, maxReplySize), w.inbox.newRound()+flowAndMode...)
 	for i, m := range messages {
-		if err := guard(ctx); err != nil {
+		if err := w.guard(ctx); err != nil {
 			return 0, err
 		}
 		msg, op := w.build(m), opAppend
@@ -50,7 +50,7 @@ func publishFast(ctx context.Context, w *writer, messages []*bridge.Message, gua
 	}
 	if final.Seq == 0 || w.info.Config.Replicas > 1 && !w.endsAt(ctx, messages[len(messages)-1], final.Seq) {
 		// The batch may count copies that have no quorum. Asking about each message settles it.
-		highest, err := publishGated(ctx, w, messages, guard)
+		highest, err := publishGated(ctx, w, messages)
 		return max(highest, final.Seq), err
 	}
 	for _, m := range messages {

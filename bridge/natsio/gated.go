@@ -13,13 +13,13 @@ import (
 
 // publishGated works on any stream. The server can drop one message and store the next, so a key's
 // next message is sent only once the one before it is confirmed; different keys go side by side.
-func publishGated(ctx context.Context, w *writer, messages []*bridge.Message, guard bridge.Guard) (highest uint64, err error) {
+func publishGated(ctx context.Context, w *writer, messages []*bridge.Message) (highest uint64, err error) {
 	ready, successors := chainByKey(messages)
 	reply := append(make([]byte, 0, maxReplySize), w.inbox.newRound()...)
 	expected := []string{w.stream}
 	for inFlight := 0; len(ready) > 0 || inFlight > 0; inFlight-- {
 		for ; len(ready) > 0 && inFlight < maxInFlight; ready, inFlight = ready[1:], inFlight+1 {
-			if err := guard(ctx); err != nil {
+			if err := w.guard(ctx); err != nil {
 				return 0, err
 			}
 			m := messages[ready[0]]

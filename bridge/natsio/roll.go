@@ -2,7 +2,6 @@ package natsio
 
 import (
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,20 +30,20 @@ func (c *Conn) Enrol(ctx context.Context, route *routes.Route, to string, propos
 	defer cancel()
 	bucket, err := c.stateBucket(ctx)
 	if err != nil {
-		return proposed, fmt.Errorf("bucket %s: %w", routes.StateBucket, c.explain(err))
+		return proposed, c.stateError(err)
 	}
-	key, record := c.rollKey(route.ID), entry{entryVersion, route.ID, to, proposed}
+	key, record := c.stateKey(firstUseKind, route.ID), entry{entryVersion, route.ID, to, proposed}
 	stored, err := bucket.Get(ctx, key)
 	var revision uint64
 	switch {
 	case errors.Is(err, jetstream.ErrKeyNotFound):
-		if !positioned && route.From.Start == "" {
+		if !positioned && !route.From.Start.Written {
 			if err := c.checkNotRenamed(ctx, bucket, record); err != nil {
 				return proposed, err
 			}
 		}
 	case err != nil:
-		return proposed, fmt.Errorf("bucket %s: %w", routes.StateBucket, c.explain(err))
+		return proposed, c.stateError(err)
 	default:
 		if record, err = parseEntry(stored); err != nil || record.To == to && slices.Equal(record.Sources, proposed.Sources) {
 			return record.FirstUse, err
@@ -63,16 +62,16 @@ func (c *Conn) Enrol(ctx context.Context, route *routes.Route, to string, propos
 	if errors.Is(err, jetstream.ErrKeyExists) {
 		return proposed, fmt.Errorf("another instance recorded the route first: %w", bridge.ErrReopen)
 	} else if err != nil {
-		return proposed, fmt.Errorf("bucket %s: %w", routes.StateBucket, c.explain(err))
+		return proposed, c.stateError(err)
 	}
 	return record.FirstUse, nil
 }
 
 // checkNotRenamed looks for a route that has left the config and had the same ends as a new one.
 func (c *Conn) checkNotRenamed(ctx context.Context, bucket jetstream.KeyValue, fresh entry) error {
-	watcher, err := bucket.Watch(ctx, c.rollKey("")+"*", jetstream.IgnoreDeletes())
+	watcher, err := bucket.Watch(ctx, c.stateKey(firstUseKind, "")+"*", jetstream.IgnoreDeletes())
 	if err != nil {
-		return fmt.Errorf("bucket %s: %w", routes.StateBucket, c.explain(err))
+		return c.stateError(err)
 	}
 	defer func() { _ = watcher.Stop() }() // an abandoned watcher expires by itself
 	inUse := map[string]bool{}
@@ -96,12 +95,6 @@ func (c *Conn) checkNotRenamed(ctx context.Context, bucket jetstream.KeyValue, f
 	return fmt.Errorf("bucket %s: the list of routes was cut short", routes.StateBucket)
 }
 
-// rollKey encodes names, because keys allow only ASCII.
-func (c *Conn) rollKey(id string) string {
-	encode := func(name string) string { return base64.RawURLEncoding.EncodeToString([]byte(name)) }
-	return "route." + encode(c.config.Name) + "." + encode(id)
-}
-
 func parseEntry(stored jetstream.KeyValueEntry) (record entry, err error) {
 	if err = json.Unmarshal(stored.Value(), &record); err == nil && record.Version != entryVersion {
 		err = fmt.Errorf("it is in format %d, which this Kanat does not know; upgrade this instance", record.Version)
@@ -110,23 +103,4 @@ func parseEntry(stored jetstream.KeyValueEntry) (record entry, err error) {
 		return record, fmt.Errorf("read %s in bucket %s: %w", stored.Key(), routes.StateBucket, err)
 	}
 	return record, nil
-}
-
-func (c *Conn) stateBucket(ctx context.Context) (jetstream.KeyValue, error) {
-	l, err := c.link(ctx)
-	if err != nil {
-		return nil, err
-	}
-	bucket, err := l.js.KeyValue(ctx, routes.StateBucket)
-	if !errors.Is(err, jetstream.ErrBucketNotFound) {
-		return bucket, err
-	}
-	err = c.create(ctx, l, routes.StateBucket, &routes.Stream{}, stateBytes, func(ctx context.Context, room room) error {
-		_, err := l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: routes.StateBucket, Replicas: room.replicas, MaxBytes: room.bytes})
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return l.js.KeyValue(ctx, routes.StateBucket)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"kanat/bridge"
 	"kanat/routes"
 )
 
@@ -49,27 +50,60 @@ func volatility(info *jetstream.StreamInfo) string {
 	return ""
 }
 
-// caveats lists what a usable stream's settings take away from the guarantee.
-func caveats(info *jetstream.StreamInfo, to *routes.To) []string {
-	config := &info.Config
-	var notes []string
-	note := func(applies bool, format string, args ...any) {
-		if applies {
-			notes = append(notes, "stream "+config.Name+" "+fmt.Sprintf(format, args...))
-		}
+// unreadable returns why a route could never read anything from a stream, or nil.
+func unreadable(info *jetstream.StreamInfo, from *routes.From) error {
+	if config := &info.Config; holdsOnlyItsSubjects(config) && !routes.OverlapsAny(from.Subject, config.Subjects) {
+		return fmt.Errorf("stream %s takes %s, not %s", config.Name, strings.Join(config.Subjects, ", "), from.Subject)
 	}
-	note(volatility(info) != "", "%s", volatility(info))
-	note(config.Replicas == 1, "has one replica: a power cut or a lost disk can take confirmed messages")
-	note(config.Discard == jetstream.DiscardOld && (config.MaxBytes > 0 || config.MaxMsgs > 0),
+	return nil
+}
+
+// readsAll reports whether a filter matches every message that a stream can take.
+func readsAll(config *jetstream.StreamConfig, filter string) bool {
+	return filter == ">" ||
+		holdsOnlyItsSubjects(config) && !slices.ContainsFunc(config.Subjects, func(s string) bool { return !routes.Covers(filter, s) })
+}
+
+func holdsOnlyItsSubjects(config *jetstream.StreamConfig) bool {
+	return config.Mirror == nil && len(config.Sources) == 0 && config.SubjectTransform == nil
+}
+
+// remarks collects sentences about one stream.
+type remarks struct {
+	stream string
+	all    []string
+}
+
+func (r *remarks) add(applies bool, text string) {
+	if applies {
+		r.all = append(r.all, "stream "+r.stream+" "+text)
+	}
+}
+
+// caveats lists how a stream can lose what it has confirmed.
+func caveats(info *jetstream.StreamInfo) []string {
+	config := &info.Config
+	notes := remarks{stream: config.Name}
+	notes.add(volatility(info) != "", volatility(info))
+	notes.add(config.Replicas == 1, "has one replica: a power cut or a lost disk can take confirmed messages")
+	notes.add(config.Discard == jetstream.DiscardOld && (config.MaxBytes > 0 || config.MaxMsgs > 0),
 		"discards its oldest messages when full, read or not")
-	note(config.MaxMsgsPerSubject > 0 && !config.DiscardNewPerSubject, "keeps only the last %d messages of a subject", config.MaxMsgsPerSubject)
-	note(config.MaxAge > 0, "discards messages after %s, read or not", config.MaxAge)
-	note(config.Retention != jetstream.LimitsPolicy,
-		"removes consumed messages, so only its duplicate window of %s stops repeats after a crash", config.Duplicates)
-	note(!config.AllowBatchPublish, "has no fast ingest (allow_batched, nats-server 2.14), so each key has one message in flight")
-	note(!to.Subject.AlwaysFits(config.Subjects),
-		"takes only %s; a message with another subject is a dead letter", strings.Join(config.Subjects, ", "))
-	return notes
+	notes.add(config.MaxMsgsPerSubject > 0 && !config.DiscardNewPerSubject,
+		fmt.Sprintf("keeps only the last %d messages of a subject", config.MaxMsgsPerSubject))
+	notes.add(config.MaxAge > 0, fmt.Sprintf("discards messages after %s, read or not", config.MaxAge))
+	return notes.all
+}
+
+// writeCaveats lists what a usable stream's settings cost a route that writes to it.
+func writeCaveats(info *jetstream.StreamInfo, to *routes.To) []string {
+	config := &info.Config
+	notes := remarks{stream: config.Name}
+	notes.add(config.Retention != jetstream.LimitsPolicy,
+		fmt.Sprintf("removes consumed messages, so only its duplicate window of %s stops repeats after a crash", config.Duplicates))
+	notes.add(!config.AllowBatchPublish, "has no fast ingest (allow_batched, nats-server 2.14), so each key has one message in flight")
+	notes.add(!to.Subject.AlwaysFits(config.Subjects),
+		"takes only "+strings.Join(config.Subjects, ", ")+"; a message with another subject is a dead letter")
+	return notes.all
 }
 
 // differences lists where an existing stream departs from the streams section.
@@ -87,6 +121,12 @@ func differences(config *jetstream.StreamConfig, wanted *routes.Stream) []string
 	differ(wanted.MaxAge.Duration > 0, "max_age", config.MaxAge.String(), wanted.MaxAge.String())
 	differ(wanted.DuplicateWindow.Duration > 0, "duplicate_window", config.Duplicates.String(), wanted.DuplicateWindow.String())
 	return found
+}
+
+func (c *Conn) warnOfDifferences(info *jetstream.StreamInfo, monitor *bridge.Monitor) {
+	for _, difference := range differences(&info.Config, c.config.Streams[info.Config.Name]) {
+		monitor.Log.Warn(difference)
+	}
 }
 
 // fill is the share of the stream's tighter limit that is in use.

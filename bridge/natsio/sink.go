@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -31,7 +32,7 @@ type Sink struct {
 	msg      nats.Msg
 	pending  []*bridge.Message
 	identity string
-	compared bool
+	compared sync.Once
 }
 
 // NewSink returns the sink for one route.
@@ -49,17 +50,12 @@ func (c *Conn) NewSink(to *routes.To, monitor *bridge.Monitor) *Sink {
 func (s *Sink) End(ctx context.Context) (bridge.Floor, error) { return s.look(ctx, true) }
 
 // Resume implements [bridge.Sink].
-func (s *Sink) Resume(ctx context.Context, cursors []*bridge.Cursor) error {
+func (s *Sink) Resume(ctx context.Context, cursors []*bridge.Cursor, guard bridge.Guard) error {
 	end, err := s.End(ctx)
 	if err != nil {
 		return err
 	}
-	if !s.compared {
-		s.compared = true
-		for _, difference := range differences(&s.info.Config, s.conn.config.Streams[s.stream]) {
-			s.monitor.Log.Warn(difference)
-		}
-	}
+	s.compared.Do(func() { s.conn.warnOfDifferences(s.info, s.monitor) })
 	if err := unfit(s.info, s.to); err != nil {
 		return err
 	}
@@ -67,7 +63,7 @@ func (s *Sink) Resume(ctx context.Context, cursors []*bridge.Cursor) error {
 		return err
 	}
 	s.identity = streamIdentity(s.info)
-	return s.resume(ctx, cursors, end)
+	return s.resume(ctx, cursors, guard, end)
 }
 
 // mendLoss applies to.on_loss where Kafka's offsets are ahead of the stream.
@@ -127,7 +123,7 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 }
 
 // Write implements [bridge.Sink].
-func (s *Sink) Write(ctx context.Context, batch []bridge.Message, guard bridge.Guard) error {
+func (s *Sink) Write(ctx context.Context, batch []bridge.Message) error {
 	s.pending = s.pending[:0]
 	for i := range batch {
 		if batch[i].Deliverable() {
@@ -138,9 +134,9 @@ func (s *Sink) Write(ctx context.Context, batch []bridge.Message, guard bridge.G
 	case len(s.pending) == 0:
 		return nil
 	case s.info.Config.AllowBatchPublish:
-		return s.publish(ctx, publishFast, s.pending, guard)
+		return s.publish(ctx, publishFast, s.pending)
 	default:
-		return s.publish(ctx, publishGated, s.pending, guard)
+		return s.publish(ctx, publishGated, s.pending)
 	}
 }
 

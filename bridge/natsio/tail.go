@@ -2,13 +2,10 @@ package natsio
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"strings"
 	"sync"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"kanat/bridge"
@@ -54,14 +51,12 @@ func (t *tail) scan(ctx context.Context, l *link, floor bridge.Floor, first, las
 	for start := first; start <= last; start += stretch {
 		group.Go(func() error {
 			for next := start; next < min(start+stretch, last+1); {
-				seq, header, err := l.nextHeaders(ctx, floor.Stream, floor.Filter, next)
-				if codeOf(err) == jetstream.JSErrCodeMessageNotFound {
-					return nil
-				} else if err != nil {
+				stored, err := l.next(ctx, floor.Stream, floor.Filter, next)
+				if stored == nil {
 					return err
 				}
-				t.note(header, floor)
-				next = seq + 1
+				t.note(stored.header(), floor)
+				next = stored.Seq + 1
 			}
 			return nil
 		})
@@ -120,40 +115,4 @@ func (t *tail) floor(cursor *bridge.Cursor, current bridge.Floor) bridge.Floor {
 	}
 	delete(t.found, cursor)
 	return current
-}
-
-// nextHeaders reads the first message at or after a sequence. Only the leader answers this request,
-// unlike a direct get or a consumer, and it works on every kind of retention.
-func (l *link) nextHeaders(ctx context.Context, stream, filter string, seq uint64) (uint64, nats.Header, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	request, err := json.Marshal(struct {
-		Seq    uint64 `json:"seq"`
-		Filter string `json:"next_by_subj"`
-	}{seq, filter})
-	if err != nil {
-		return 0, nil, err
-	}
-	reply, err := l.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+stream, request)
-	if err != nil {
-		return 0, nil, err
-	}
-	var response struct {
-		Error   *jetstream.APIError `json:"error"`
-		Message struct {
-			Seq    uint64 `json:"seq"`
-			Header []byte `json:"hdrs"`
-		} `json:"message"`
-	}
-	switch err := json.Unmarshal(reply.Data, &response); {
-	case err != nil:
-		return 0, nil, err
-	case response.Error != nil:
-		return 0, nil, response.Error
-	case response.Message.Seq < seq:
-		return 0, nil, fmt.Errorf("asked for sequence %d or later and got %d", seq, response.Message.Seq)
-	}
-	// Headers that do not parse are not Kanat's.
-	header, _ := nats.DecodeHeadersMsg(response.Message.Header)
-	return response.Message.Seq, header, nil
 }

@@ -27,6 +27,7 @@ type writer struct {
 	// done is the outcome of a stored message.
 	done bridge.Outcome
 
+	guard  bridge.Guard
 	link   *link
 	inbox  *inbox
 	info   *jetstream.StreamInfo
@@ -72,7 +73,8 @@ func lost(floor, end bridge.Floor) bool {
 }
 
 // resume scans from the cursors' floors to the stream's end.
-func (w *writer) resume(ctx context.Context, cursors []*bridge.Cursor, end bridge.Floor) error {
+func (w *writer) resume(ctx context.Context, cursors []*bridge.Cursor, guard bridge.Guard, end bridge.Floor) error {
+	w.guard = guard
 	from := end
 	for _, cursor := range cursors {
 		floor := *w.floorOf(cursor)
@@ -132,8 +134,8 @@ func (w *writer) skipStored(batch []bridge.Message) {
 }
 
 // publish takes one of the two ways, and keeps the floor true whatever comes of it.
-func (w *writer) publish(ctx context.Context, way publisher, messages []*bridge.Message, guard bridge.Guard) error {
-	highest, err := way(ctx, w, messages, guard)
+func (w *writer) publish(ctx context.Context, way publisher, messages []*bridge.Message) error {
+	highest, err := way(ctx, w, messages)
 	if err != nil {
 		w.unsure = true
 		return fmt.Errorf("write to stream %s: %w", w.stream, w.conn.explain(err))
@@ -147,7 +149,10 @@ func (w *writer) publish(ctx context.Context, way publisher, messages []*bridge.
 
 // publisher stores messages in key order, settles those that are confirmed, and returns the highest
 // stream sequence that it saw.
-type publisher func(ctx context.Context, w *writer, messages []*bridge.Message, guard bridge.Guard) (uint64, error)
+type publisher func(ctx context.Context, w *writer, messages []*bridge.Message) (uint64, error)
 
 // Stamp implements [bridge.Sink].
 func (w *writer) Stamp(cursor *bridge.Cursor) { *w.floorOf(cursor) = w.tail.floor(cursor, w.floor) }
+
+// Release implements [bridge.Sink].
+func (w *writer) Release() { w.tail.reset(nil) }

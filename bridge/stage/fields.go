@@ -2,6 +2,7 @@ package stage
 
 import (
 	"strconv"
+	"strings"
 
 	"kanat/bridge"
 	"kanat/codec"
@@ -20,9 +21,21 @@ func (f *fields) Lookup(field routes.Field) ([]byte, routes.Presence) {
 	m := f.message
 	switch field.Kind {
 	case routes.TopicField:
-		f.text = append(f.text[:0], m.Cursor.Topic...)
+		if m.Cursor.Stream != "" {
+			return f.nth(m.Origin, "/", 2)
+		}
+		return f.found(m.Cursor.Topic)
 	case routes.PartitionField:
+		if m.Cursor.Stream != "" {
+			return f.nth(m.Origin, "/", 3)
+		}
 		f.text = strconv.AppendInt(f.text[:0], int64(m.Cursor.Partition), 10)
+		return f.text, routes.Present
+	case routes.SubjectField:
+		if field.Token == 0 {
+			return f.found(m.Subject)
+		}
+		return f.nth(m.Subject, ".", field.Token)
 	case routes.KeyField:
 		return orElse(m.Key, routes.Null)
 	case routes.HeaderField:
@@ -30,7 +43,25 @@ func (f *fields) Lookup(field routes.Field) ([]byte, routes.Presence) {
 	default:
 		return f.value(field.Name)
 	}
+}
+
+func (f *fields) found(text string) ([]byte, routes.Presence) {
+	f.text = append(f.text[:0], text...)
 	return f.text, routes.Present
+}
+
+// nth returns a token, counted from 1, with its escapes undone.
+func (f *fields) nth(text, separator string, n int) ([]byte, routes.Presence) {
+	for token := range strings.SplitSeq(text, separator) {
+		if n--; n > 0 {
+			continue
+		}
+		if value, null := routes.ParseToken(token); !null {
+			return f.found(value)
+		}
+		return nil, routes.Null
+	}
+	return nil, routes.Missing
 }
 
 func (f *fields) value(dotted string) ([]byte, routes.Presence) {
@@ -46,8 +77,7 @@ func (f *fields) value(dotted string) ([]byte, routes.Presence) {
 	if !found {
 		return nil, routes.Missing
 	}
-	f.text = append(f.text[:0], text...)
-	return f.text, routes.Present
+	return f.found(text)
 }
 
 func orElse(text []byte, absent routes.Presence) ([]byte, routes.Presence) {

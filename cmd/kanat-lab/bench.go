@@ -29,10 +29,12 @@ type workload struct {
 	messages, size, keys, partitions int
 	rate                             int
 	noFastIngest                     bool
+	// back is true for the way from the stream to the topic.
+	back bool
 }
 
 func (w workload) String() string {
-	text := fmt.Sprintf("%d messages of %d B, keys: %d, partitions: %d", w.messages, w.size, w.keys, w.partitions)
+	text := map[bool]string{false: "Kafka to JetStream, ", true: "JetStream to Kafka, "}[w.back] + fmt.Sprintf("%d messages of %d B, keys: %d, partitions: %d", w.messages, w.size, w.keys, w.partitions)
 	if w.rate > 0 {
 		text += fmt.Sprintf(", at %d a second", w.rate)
 	}
@@ -50,12 +52,15 @@ func workloads() []workload {
 		{name: "gated", messages: 600_000, size: 256, keys: 1000, partitions: 8, noFastIngest: true},
 		{name: "large", messages: 150_000, size: 4096, keys: 1000, partitions: 8},
 		{name: "latency", messages: 6000, size: 256, keys: 1000, partitions: 8, rate: 1000},
+		{name: "back", messages: 1_000_000, size: 256, keys: 1000, partitions: 8, back: true},
+		{name: "back-large", messages: 150_000, size: 4096, keys: 1000, partitions: 8, back: true},
+		{name: "back-latency", messages: 6000, size: 256, keys: 1000, partitions: 8, rate: 1000, back: true},
 	}
 }
 
 type bench struct {
 	only                    []string
-	peers                   []string
+	peers, backPeers        []string
 	kanat, jars, natsServer string
 	rounds, replicas        int
 	custom                  workload
@@ -72,8 +77,9 @@ func benchCommand() *cobra.Command {
 		Use:   "bench",
 		Short: "Measure Kanat beside a bare copy loop and any peers, checking every message",
 		Long: "Each bridge takes its turn at the same backlog in every round, and the medians are printed.\n\n" +
-			"A peer reads the topic events as the group peer and publishes on events.all. In its command, an\n" +
-			"argument @FILE stands for a copy of FILE with {kafka} and {nats} replaced by addresses.",
+			"A peer reads the topic events as the group peer and publishes on events.all. On the way back it\n" +
+			"reads events.> and writes to the topic events, keyed by the subject or its second token. In its\n" +
+			"command, an argument @FILE stands for a copy of FILE with {kafka} and {nats} replaced by addresses.",
 		Example: `  kanat-lab bench --workload keys --peer "bento=bento -c @bento.yaml"`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -86,7 +92,8 @@ func benchCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&b.only, "workload", names, "the workloads to run")
-	flags.StringArrayVar(&b.peers, "peer", nil, "a peer, as `NAME=COMMAND`; repeatable")
+	flags.StringArrayVar(&b.peers, "peer", nil, "a peer from Kafka to JetStream, as `NAME=COMMAND`; repeatable")
+	flags.StringArrayVar(&b.backPeers, "peer-back", nil, "a peer from JetStream to Kafka, as `NAME=COMMAND`; repeatable")
 	flags.StringVar(&b.kanat, "kanat", "", "a kanat `binary` to run instead of the daemon inside this one")
 	flags.StringVar(&b.jars, "kafka", "", "a `folder` of Apache Kafka's jars to run instead of kfake")
 	flags.StringVar(&b.natsServer, "nats-server", "", "a nats-server `binary` to run instead of the embedded one")
@@ -108,16 +115,18 @@ func (b *bench) run(ctx context.Context) (err error) {
 	if b.self, err = os.Executable(); err != nil {
 		return err
 	}
-	contenders, err := b.contenders()
-	if err != nil {
-		return err
+	contenders := make([][]contender, len(chosen))
+	for i, w := range chosen {
+		if contenders[i], err = b.contenders(w); err != nil {
+			return err
+		}
 	}
 	if b.kafka, err = b.startKafka(ctx); err != nil {
 		return err
 	}
 	defer b.kafka.Close()
-	for _, w := range chosen {
-		if err := b.compare(ctx, w, contenders); err != nil {
+	for i, w := range chosen {
+		if err := b.compare(ctx, w, contenders[i]); err != nil {
 			return fmt.Errorf("workload %s: %w", w.name, err)
 		}
 	}
@@ -155,22 +164,30 @@ func (b *bench) startKafka(ctx context.Context) (*rig.Kafka, error) {
 }
 
 // compare interleaves the contenders, so that a noisy minute hurts them all alike.
-func (b *bench) compare(ctx context.Context, w workload, contenders []contender) error {
-	results := make([][]result, len(contenders))
-	err := b.withTopic(ctx, w, func(feed *rig.Feed) error {
-		for range b.rounds {
-			for i, c := range contenders {
-				r, err := b.turn(ctx, w, feed, c)
-				if err != nil {
-					return fmt.Errorf("%s: %w", c.name, err)
-				}
-				results[i] = append(results[i], r)
-			}
-		}
-		return nil
-	})
-	if err != nil {
+func (b *bench) compare(ctx context.Context, w workload, contenders []contender) (err error) {
+	shared := ground{bench: b, workload: w, feed: &rig.Feed{Ledger: rig.NewLedger(w.size), Topic: benchTopic, Partitions: w.partitions, Keys: w.keys}}
+	var way course = &toStream{ground: shared}
+	if w.back {
+		way = &toKafka{ground: shared}
+	}
+	if err := way.openSource(ctx); err != nil {
 		return err
+	}
+	defer func() { err = errors.Join(err, way.closeSource(ctx)) }()
+	if w.rate == 0 {
+		if err := way.fill(ctx, w.messages); err != nil {
+			return err
+		}
+	}
+	results := make([][]result, len(contenders))
+	for range b.rounds {
+		for i, c := range contenders {
+			r, err := (&turn{ground: shared, course: way}).run(ctx, c)
+			if err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+			results[i] = append(results[i], r)
+		}
 	}
 	return report(w, contenders, results)
 }

@@ -14,9 +14,16 @@ kafka:
 nats: {servers: ["{nats}"]}
 routes:
   events:
-    from: {kafka: main, topics: [events]}
+`
+
+const (
+	routeToStream = `    from: {kafka: main, topics: [events]}
     to: {stream: EVENTS, subject: events.all}
 `
+	routeToKafka = `    from: {stream: EVENTS, subject: "events.>"}
+    to: {kafka: main, topic: events, key: "{subject.2}"}
+`
+)
 
 // contender is a bridge to measure. Kanat comes first.
 type contender struct {
@@ -24,9 +31,13 @@ type contender struct {
 	command []string
 }
 
-func (b *bench) contenders() ([]contender, error) {
-	config := filepath.Join(b.dir, "kanat.yaml")
-	if err := os.WriteFile(config, []byte(benchConfig), 0o600); err != nil {
+func (b *bench) contenders(w workload) ([]contender, error) {
+	route, bare, peers := routeToStream, "bare", b.peers
+	if w.back {
+		route, bare, peers = routeToKafka, "bare-back", b.backPeers
+	}
+	config := filepath.Join(b.dir, w.name+".yaml")
+	if err := os.WriteFile(config, []byte(benchConfig+route), 0o600); err != nil {
 		return nil, err
 	}
 	kanat := []string{b.self, "child"}
@@ -35,12 +46,12 @@ func (b *bench) contenders() ([]contender, error) {
 	}
 	all := []contender{
 		{"kanat", append(kanat, "run", "-c", "@"+config)},
-		{"bare loop", []string{b.self, "child", "bare", "{kafka}", "{nats}"}},
+		{"bare loop", []string{b.self, "child", bare, "{kafka}", "{nats}"}},
 	}
-	for _, peer := range b.peers {
+	for _, peer := range peers {
 		name, command, _ := strings.Cut(peer, "=")
 		if len(strings.Fields(command)) == 0 {
-			return nil, fmt.Errorf("--peer %q is not NAME=COMMAND", peer)
+			return nil, fmt.Errorf("the peer %q is not NAME=COMMAND", peer)
 		}
 		all = append(all, contender{name, strings.Fields(command)})
 	}

@@ -12,9 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/procfs"
-	"github.com/twmb/franz-go/pkg/kadm"
 
 	"kanat/bridge"
 	"kanat/test/rig"
@@ -28,48 +26,52 @@ type result struct {
 	cutOff bool
 }
 
-// turn is a contender at work, on a NATS server that has seen nothing else.
-type turn struct {
+// ground is what all turns at a workload share.
+type ground struct {
 	*bench
 	workload workload
-	nats     *rig.NATS
 	feed     *rig.Feed
-	process  *rig.Process
+}
+
+// course is one direction: a source that lasts for a workload, and a target that is new each turn.
+type course interface {
+	openSource(ctx context.Context) error
+	closeSource(ctx context.Context) error
+	// fill waits for the source to hold more messages; send adds one and returns its payload at once.
+	fill(ctx context.Context, count int) error
+	send(ctx context.Context) []byte
+
+	openTarget(ctx context.Context, dir string) (natsAddr string, err error)
+	closeTarget(ctx context.Context) error
+	// arrived returns about how many messages the target holds.
+	arrived(ctx context.Context) (int, error)
+	// read visits what the target holds, each payload with the time it could first be read if the
+	// workload has a rate. It returns the messages a second.
+	read(ctx context.Context, visit func(payload []byte, at time.Time)) (float64, error)
+}
+
+// turn is a contender at work.
+type turn struct {
+	ground
+	course  course
+	process *rig.Process
 	// sentAt has the send time of each measured message of a steady flow.
 	sentAt map[int]time.Time
 	cutOff bool
 }
 
-func (b *bench) withTopic(ctx context.Context, w workload, work func(*rig.Feed) error) error {
-	feed := &rig.Feed{Ledger: rig.NewLedger(w.size), Topic: benchTopic, Partitions: w.partitions, Keys: w.keys}
-	if err := b.kafka.CreateTopic(ctx, benchTopic, w.partitions); err != nil {
-		return err
-	}
-	if w.rate == 0 {
-		if err := feed.Produce(ctx, b.kafka.Client, w.messages); err != nil {
-			return err
-		}
-	}
-	return errors.Join(work(feed), b.kafka.DeleteTopic(ctx, benchTopic))
-}
-
-func (b *bench) turn(ctx context.Context, w workload, feed *rig.Feed, c contender) (r result, err error) {
-	b.runs++
-	dir := filepath.Join(b.dir, strconv.Itoa(b.runs))
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	server := []string{b.self, "child", "nats"}
-	if b.natsServer != "" {
-		server = []string{b.natsServer}
-	}
-	t := &turn{bench: b, workload: w, feed: feed, sentAt: map[int]time.Time{}}
-	if t.nats, err = rig.StartNATS(ctx, rig.NATSOptions{Dir: dir, Nodes: b.replicas, Command: server}); err != nil {
+func (t *turn) run(ctx context.Context, c contender) (r result, err error) {
+	t.runs++
+	dir := filepath.Join(t.dir, strconv.Itoa(t.runs))
+	if err := os.Mkdir(dir, 0o700); err != nil {
 		return r, err
 	}
-	defer t.nats.Close()
-	if err := t.prepare(ctx); err != nil {
+	natsAddr, err := t.course.openTarget(ctx, dir)
+	if err != nil {
 		return r, err
 	}
-	command, err := c.commandIn(dir, strings.NewReplacer("{kafka}", b.kafka.Addr, "{nats}", t.nats.Nodes[0].Addr, "{run}", strconv.Itoa(b.runs)))
+	defer func() { err = errors.Join(err, t.course.closeTarget(ctx), os.RemoveAll(dir)) }()
+	command, err := c.commandIn(dir, strings.NewReplacer("{kafka}", t.kafka.Addr, "{nats}", natsAddr, "{run}", strconv.Itoa(t.runs)))
 	if err != nil {
 		return r, err
 	}
@@ -83,50 +85,38 @@ func (b *bench) turn(ctx context.Context, w workload, feed *rig.Feed, c contende
 	return t.measure(ctx)
 }
 
-// prepare creates the stream and rewinds the peers' group, which must wait for its last member to go.
-func (t *turn) prepare(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	_, err := t.nats.JS.CreateStream(ctx, jetstream.StreamConfig{
-		Name: benchStream, Subjects: []string{"events.>"}, Replicas: t.replicas, AllowBatchPublish: !t.workload.noFastIngest,
-	})
-	if err != nil {
-		return err
-	}
-	var starts kadm.Offsets
-	for partition := range int32(t.workload.partitions) {
-		starts.AddOffset(benchTopic, partition, 0, -1)
-	}
-	return rig.Until(ctx, func() error { return t.kafka.Admin.CommitAllOffsets(ctx, benchGroup, starts) })
-}
-
 func (t *turn) load(ctx context.Context) error {
 	if t.workload.rate > 0 {
 		if err := t.flow(ctx); err != nil {
 			return err
 		}
 	}
-	if err := t.awaitStored(ctx, 1, time.Minute); err != nil {
+	if err := t.await(ctx, 1, time.Minute); err != nil {
 		return err
 	}
-	err := t.awaitStored(ctx, t.feed.Ledger.Sent(), t.limit)
+	err := t.await(ctx, t.feed.Ledger.Sent(), t.limit)
 	if t.cutOff = errors.Is(err, errSlow); t.cutOff {
 		return nil
+	}
+	// A count that includes markers is reached a little early.
+	for count, before := 0, -1; err == nil && count != before && bridge.Sleep(ctx, 200*time.Millisecond); {
+		before = count
+		count, err = t.course.arrived(ctx)
 	}
 	return err
 }
 
 var errSlow = errors.New("the messages did not arrive in time")
 
-func (t *turn) awaitStored(ctx context.Context, count int, limit time.Duration) error {
+func (t *turn) await(ctx context.Context, count int, limit time.Duration) error {
 	for end := time.Now().Add(limit); time.Now().Before(end); {
-		state, err := t.nats.State(ctx, benchStream)
+		arrived, err := t.course.arrived(ctx)
 		switch {
-		case err != nil || int(state.Msgs) >= count:
+		case err != nil || arrived >= count:
 			return err
 		case !t.process.Running():
 			return errors.New("the bridge exited")
-		case !bridge.Sleep(ctx, 100*time.Millisecond):
+		case !bridge.Sleep(ctx, 25*time.Millisecond):
 			return ctx.Err()
 		}
 	}
@@ -135,48 +125,42 @@ func (t *turn) awaitStored(ctx context.Context, count int, limit time.Duration) 
 
 // flow sends at a steady rate, once the bridge has caught up with what earlier turns sent.
 func (t *turn) flow(ctx context.Context) error {
-	if err := t.feed.Produce(ctx, t.kafka.Client, 1000); err != nil {
+	if err := t.course.fill(ctx, 1000); err != nil {
 		return err
 	}
-	if err := t.awaitStored(ctx, t.feed.Ledger.Sent(), time.Minute); err != nil {
+	if err := t.await(ctx, t.feed.Ledger.Sent(), time.Minute); err != nil {
 		return err
 	}
-	start := time.Now()
+	t.sentAt = map[int]time.Time{}
+	start := time.Now().Add(200 * time.Millisecond)
 	for i := range t.workload.messages {
 		if !bridge.Sleep(ctx, time.Until(start.Add(time.Duration(i)*time.Second/time.Duration(t.workload.rate)))) {
 			return ctx.Err()
 		}
-		record := t.feed.Record()
-		t.sentAt[rig.Number(record.Value)] = time.Now()
-		t.kafka.Client.Produce(ctx, record, nil) // the audit shows a failure as a loss
+		now := time.Now()
+		t.sentAt[rig.Number(t.course.send(ctx))] = now
 	}
-	return t.kafka.Client.Flush(ctx)
+	return nil
 }
 
 func (t *turn) measure(ctx context.Context) (r result, err error) {
 	cpu, peak := usage(t.process.Pid())
-	atUsage, err := t.nats.State(ctx, benchStream)
+	arrived, err := t.course.arrived(ctx)
 	if err != nil {
 		return r, err
 	}
 	_ = t.process.Stop(10 * time.Second) // how a peer exits is not the measure
 
 	audit := t.feed.Ledger.Audit()
-	var first, last time.Time
 	var delays []float64
-	err = t.nats.ReadStream(ctx, benchStream, func(m jetstream.Msg) {
-		audit.Observe(m.Data())
-		if metadata, err := m.Metadata(); err == nil {
-			if last = metadata.Timestamp; first.IsZero() {
-				first = last
-			}
-		}
-		if sent, measured := t.sentAt[rig.Number(m.Data())]; measured {
-			delays = append(delays, last.Sub(sent).Seconds()*1000)
+	r.rate, err = t.course.read(ctx, func(payload []byte, at time.Time) {
+		audit.Observe(payload)
+		if sent, measured := t.sentAt[rig.Number(payload)]; measured {
+			delays = append(delays, at.Sub(sent).Seconds()*1000)
 		}
 	})
-	r = result{tally: audit.Tally, cutOff: t.cutOff, cpuMicros: cpu * 1e6 / float64(atUsage.Msgs), peakMiB: peak / (1 << 20)}
-	r.rate = float64(audit.Sent-audit.Lost) / last.Sub(first).Seconds()
+	r.tally, r.cutOff = audit.Tally, t.cutOff
+	r.cpuMicros, r.peakMiB = cpu*1e6/float64(min(arrived, audit.Stored)), peak/(1<<20)
 	r.p50, r.p99 = quantile(delays, 0.5), quantile(delays, 0.99)
 	return r, err
 }

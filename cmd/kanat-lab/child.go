@@ -43,6 +43,9 @@ func childCommand() *cobra.Command {
 		&cobra.Command{Use: "bare KAFKA NATS", Args: cobra.ExactArgs(2), RunE: func(cmd *cobra.Command, args []string) error {
 			return bareToStream(cmd.Context(), args[0], args[1])
 		}},
+		&cobra.Command{Use: "bare-back KAFKA NATS", Args: cobra.ExactArgs(2), RunE: func(cmd *cobra.Command, args []string) error {
+			return bareToKafka(cmd.Context(), args[0], args[1])
+		}},
 	)
 	return child
 }

@@ -23,6 +23,7 @@ nats: {servers: ["nats://%s"]}
 streams:
   CAMERAS: {max_age: 1h}
   AUDIT: {max_age: 1h}
+  COMMANDS: {max_age: 1h}
 routes:
   cameras:
     from: {kafka: main, topics: ["camera_*"]}
@@ -31,6 +32,9 @@ routes:
     from: {kafka: main, topics: ["*_audit_record"]}
     decode: json
     to: {stream: AUDIT, subject: "audit.{topic}"}
+  commands:
+    from: {stream: COMMANDS, subject: "commands.>"}
+    to: {kafka: main, topic: "cmd_{subject.2}", key: "{subject.3}"}
 `
 
 func demoCommand() *cobra.Command {

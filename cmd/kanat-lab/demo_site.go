@@ -14,18 +14,22 @@ import (
 	"kanat/test/rig"
 )
 
-// site is the demo's plant: it writes to Kafka and watches what reaches NATS.
+// site is the demo's plant: it writes to both sides and watches what reaches the other.
 type site struct {
 	*brokers
 	network        *rig.Proxy
 	metrics        string
 	cameras, audit *rig.Ledger
 	feeds          []*rig.Feed
+	commands       *rig.Feed
 }
+
+const commandTopic = "cmd_camera"
 
 func newSite(ctx context.Context, b *brokers, network *rig.Proxy) (*site, error) {
 	s := &site{brokers: b, network: network, metrics: rig.FreeAddress(), cameras: rig.NewLedger(256), audit: rig.NewLedger(128)}
-	return s, errors.Join(
+	s.commands = &rig.Feed{Ledger: rig.NewLedger(100), Topic: "commands.camera", Partitions: 1, Keys: 50}
+	return s, errors.Join(s.kafka.CreateTopic(ctx, commandTopic, 3),
 		s.addTopic(ctx, s.cameras, "camera_gate"), s.addTopic(ctx, s.cameras, "camera_kiln"), s.addTopic(ctx, s.audit, "add_audit_record"))
 }
 
@@ -47,7 +51,12 @@ func (s *site) play(ctx context.Context) error {
 		5: {"the cable to NATS is pulled", func() error { s.network.Cut(); return nil }},
 		9: {"the cable is back", s.network.Open},
 	}
-	fmt.Printf("%4s %8s %8s %6s  %s\n", "time", "sent", "stored", "lag", "latest message")
+	creating, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err := rig.Until(creating, func() error { _, err := s.nats.State(ctx, "COMMANDS"); return err }); err != nil {
+		return err
+	}
+	fmt.Printf("%4s %8s %8s %8s %8s %6s  %s\n", "time", "sent", "stored", "commands", "back", "lag", "latest message")
 	for second := range 13 {
 		if event, due := events[second]; due {
 			fmt.Println("     --", event.news)
@@ -72,6 +81,9 @@ func (s *site) feedFor(ctx context.Context, length time.Duration) error {
 				return err
 			}
 		}
+		if err := s.commands.Publish(ctx, s.nats.JS, 5); err != nil {
+			return err
+		}
 		if !bridge.Sleep(ctx, 50*time.Millisecond) {
 			return ctx.Err()
 		}
@@ -90,7 +102,8 @@ func (s *site) show(ctx context.Context, second int) error {
 			latest = fmt.Sprintf("%s %.24s…", m.Subject, m.Data)
 		}
 	}
-	fmt.Printf("%3ds %8d %8d %6.0f  %s\n", second, s.sent(), s.stored(ctx, "CAMERAS", "AUDIT"), metrics.Sum("kanat_consumer_lag_messages"), latest)
+	fmt.Printf("%3ds %8d %8d %8d %8.0f %6.0f  %s\n", second, s.sent(), s.stored(ctx, "CAMERAS", "AUDIT"), s.commands.Ledger.Sent(),
+		metrics.Sum("kanat_messages_settled_total", `route="commands"`), metrics.Sum("kanat_consumer_lag_messages"), latest)
 	return nil
 }
 
@@ -106,21 +119,24 @@ func (s *site) stored(ctx context.Context, streams ...string) (count int) {
 	return count
 }
 
-// tally reads the streams back, and fails unless the ledgers find them exact.
+// tally reads the streams and the topic back, and fails unless the ledgers find them exact.
 func (s *site) tally(ctx context.Context) error {
 	settling, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	for s.stored(ctx, "CAMERAS", "AUDIT") < s.sent() && bridge.Sleep(settling, 50*time.Millisecond) {
-		continue
+	var commands rig.Tally
+	var commandsErr error
+	for settled := false; !settled && bridge.Sleep(settling, 50*time.Millisecond); {
+		commands, commandsErr = s.commands.Ledger.AuditTopic(ctx, s.kafka, commandTopic)
+		settled = commands.Lost == 0 && s.stored(ctx, "CAMERAS", "AUDIT") >= s.sent()
 	}
 	cameras, camerasErr := s.cameras.AuditStream(ctx, s.nats, "CAMERAS")
 	audit, auditErr := s.audit.AuditStream(ctx, s.nats, "AUDIT")
-	if err := errors.Join(camerasErr, auditErr); err != nil {
+	if err := errors.Join(camerasErr, auditErr, commandsErr); err != nil {
 		return err
 	}
 	dead := s.stored(ctx, routes.DeadStream)
-	fmt.Printf("\ncameras  %s\naudit    %s\ndead letters: %d, for 1 record that is not JSON\n", cameras, audit, dead)
-	if dead != 1 || slices.ContainsFunc([]rig.Tally{cameras, audit}, func(t rig.Tally) bool { return !t.Clean() }) {
+	fmt.Printf("\ncameras   %s\naudit     %s\ncommands  %s\ndead letters: %d, for 1 record that is not JSON\n", cameras, audit, commands, dead)
+	if dead != 1 || slices.ContainsFunc([]rig.Tally{cameras, audit, commands}, func(t rig.Tally) bool { return !t.Clean() }) {
 		return errors.New("the tally is not clean")
 	}
 	return nil

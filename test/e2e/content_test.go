@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -64,7 +63,7 @@ func TestAnyKeyBecomesOneToken(t *testing.T) {
 		offset := offsetOf(t, m.Header)
 		s.check(want("subject", m.Subject, "out."+tokens[offset/3].token))
 		s.check(sameRecord(m.Header, m.Data, records[offset]))
-		if key := routes.ParseToken(strings.TrimPrefix(m.Subject, "out.")); !reflect.DeepEqual(key, records[offset].Key) {
+		if key, null := routes.ParseToken(strings.TrimPrefix(m.Subject, "out.")); key != string(records[offset].Key) || null != (records[offset].Key == nil) {
 			t.Errorf("subject %s gives the key %q", m.Subject, key)
 		}
 	}
@@ -192,19 +191,4 @@ func TestRecordsFromJavaAndKcat(t *testing.T) {
 	s.check(want("codecs in the topic", len(codecs), 5))
 	s.start(plainRoute)
 	s.expectExact(feed)
-}
-
-// records reads the first count committed records of a topic.
-func (s *site) records(topic string, count int) (all []*kgo.Record) {
-	s.t.Helper()
-	client := must(kafka.NewClient(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted())))(s.t)
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(s.ctx, patience)
-	defer cancel()
-	for len(all) < count {
-		fetches := client.PollFetches(ctx)
-		s.check(fetches.Err())
-		all = append(all, fetches.Records()...)
-	}
-	return all
 }

@@ -40,8 +40,8 @@ type site struct {
 	natsLink, kafkaLink *rig.Proxy
 	ledger              *rig.Ledger
 	// These go into each config.
-	natsURLs     []string
-	natsSettings string
+	natsURLs                                  []string
+	natsSettings, kafkaSettings, moreClusters string
 }
 
 func newSite(t *testing.T) *site { t.Helper(); return newSiteWith(t, rig.NATSOptions{}) }
@@ -122,11 +122,12 @@ func (s *site) config(listen, routes string) string {
 http: {listen: %q}
 log: {level: debug}
 kafka:
-  main: {brokers: [%q], session_timeout: 4s}
-  direct: {brokers: [%q], session_timeout: 4s}
+  main: {brokers: [%q], session_timeout: 4s%s}
+  direct: {brokers: [%q], session_timeout: 4s}%s
 nats: {servers: [%q]%s}
 routes:%s
-`, s.prefix, listen, s.kafkaLink.Addr, kafka.Addr, strings.Join(s.natsURLs, ","), s.natsSettings, strings.ReplaceAll(routes, "@", s.prefix))
+`, s.prefix, listen, s.kafkaLink.Addr, s.kafkaSettings, kafka.Addr, s.moreClusters,
+		strings.Join(s.natsURLs, ","), s.natsSettings, strings.ReplaceAll(routes, "@", s.prefix))
 	path := filepath.Join(s.dir, strings.ReplaceAll(listen, ":", "-")+".yaml")
 	s.check(os.WriteFile(path, []byte(text), 0o600))
 	return path
@@ -151,6 +152,10 @@ func (s *site) produce(records ...*kgo.Record) {
 
 // trickle feeds a topic in the background until the returned function is called.
 func (s *site) trickle(feed *rig.Feed) (stop func()) {
+	return s.keepUp(func() error { return feed.Produce(s.ctx, kafka.Client, 20) })
+}
+
+func (s *site) keepUp(work func() error) (stop func()) {
 	stopping, stopped := make(chan struct{}), make(chan error, 1)
 	go func() {
 		for {
@@ -159,7 +164,7 @@ func (s *site) trickle(feed *rig.Feed) (stop func()) {
 				stopped <- nil
 				return
 			case <-time.After(20 * time.Millisecond):
-				if err := feed.Produce(s.ctx, kafka.Client, 20); err != nil {
+				if err := work(); err != nil {
 					stopped <- err
 					return
 				}

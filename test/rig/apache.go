@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -28,6 +29,11 @@ group.min.session.timeout.ms=1000
 group.initial.rebalance.delay.ms=0
 `
 
+// authorizer lets everyone do everything that no ACL names. KRaft has one from Kafka 3.2 on.
+const authorizer = `authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
+`
+
 // JavaCommand runs a class from a folder of Apache Kafka's jars, as test/kafka/pom.xml resolves them.
 func JavaCommand(jars, class string, args ...string) []string {
 	return append([]string{
@@ -43,6 +49,9 @@ func StartApacheKafka(ctx context.Context, jars, dir string) (*Kafka, error) {
 	}
 	address, properties := FreeAddress(), filepath.Join(dir, "kafka.properties")
 	text := fmt.Appendf(nil, apacheProperties, address, FreeAddress(), filepath.ToSlash(filepath.Join(dir, "kafka")))
+	if old, _ := filepath.Glob(filepath.Join(jars, "kafka_2.13-3.[01].*")); len(old) == 0 {
+		text = append(text, authorizer...)
+	}
 	if err := os.WriteFile(properties, text, 0o600); err != nil {
 		return nil, err
 	}
@@ -60,8 +69,10 @@ func StartApacheKafka(ctx context.Context, jars, dir string) (*Kafka, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, broker.Output())
 	}
-	// The first group makes the broker create its offsets topic, which takes a while.
-	err = Until(ctx, func() error { return k.Admin.FindGroupCoordinators(ctx, "warm-up").Error() })
+	// The first group and the first transaction make the broker create its own topics, which takes a while.
+	err = Until(ctx, func() error {
+		return errors.Join(k.Admin.FindGroupCoordinators(ctx, "warm-up").Error(), k.Admin.FindTxnCoordinators(ctx, "warm-up").Error())
+	})
 	if err != nil {
 		k.Close()
 	}

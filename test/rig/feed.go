@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Feed writes a ledger's payloads to a topic, taking its keys in turn.
+// Feed writes a ledger's payloads to a topic, or to the subjects under that name, taking its keys in turn.
 type Feed struct {
 	Ledger     *Ledger
 	Topic      string
@@ -45,6 +46,43 @@ func (f *Feed) Produce(ctx context.Context, client *kgo.Client, count int) error
 		}
 	}
 	return nil
+}
+
+// Message returns the feed's next record as a message on <Topic>.<key>.
+func (f *Feed) Message() *nats.Msg {
+	record := f.Record()
+	return &nats.Msg{Subject: f.Topic + "." + string(record.Key), Data: record.Value}
+}
+
+// Publish writes the next count messages, and waits until a stream has them.
+func (f *Feed) Publish(ctx context.Context, js jetstream.JetStream, count int) error {
+	chunk := min(max(4<<20/f.Ledger.size, 1), 2000)
+	for ; count > 0; count -= chunk {
+		acks := make([]jetstream.PubAckFuture, min(count, chunk))
+		for i := range acks {
+			var err error
+			if acks[i], err = js.PublishMsgAsync(f.Message(), jetstream.WithRetryAttempts(0)); err != nil {
+				return err
+			}
+		}
+		for _, ack := range acks {
+			select {
+			case <-ack.Ok():
+			case err := <-ack.Err():
+				return fmt.Errorf("publish on %s: %w", ack.Msg().Subject, err)
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}
+
+// AuditTopic holds a topic's committed records against the ledger.
+func (l *Ledger) AuditTopic(ctx context.Context, k *Kafka, topic string) (Tally, error) {
+	audit := l.Audit()
+	err := k.ReadTopic(ctx, topic, func(r *kgo.Record) { audit.Observe(r.Value) })
+	return audit.Tally, err
 }
 
 // AuditStream holds what a stream has against the ledger.

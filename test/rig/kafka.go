@@ -101,3 +101,51 @@ func (k *Kafka) DeleteTopic(ctx context.Context, topic string) error {
 		return err
 	})
 }
+
+// Follow returns a client that reads a topic from its start as a read_committed reader does.
+func (k *Kafka) Follow(topic string, options ...kgo.Opt) (*kgo.Client, error) {
+	return k.NewClient(append(options, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))...)
+}
+
+// ReadTopic calls visit with each record that a topic has committed by now.
+func (k *Kafka) ReadTopic(ctx context.Context, topic string, visit func(*kgo.Record)) error {
+	ends, err := k.Admin.ListCommittedOffsets(ctx, topic)
+	if err = errors.Join(err, ends.Error()); err != nil {
+		return fmt.Errorf("read topic %s: %w", topic, err)
+	}
+	unread := map[int32]int64{}
+	for partition, end := range ends[topic] {
+		if end.Offset > 0 {
+			unread[partition] = end.Offset
+		}
+	}
+	client, err := k.Follow(topic, kgo.KeepControlRecords())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for len(unread) > 0 {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return fmt.Errorf("read topic %s: %w", topic, err)
+		}
+		for record := range fetches.RecordsAll() {
+			if !record.Attrs.IsControl() {
+				visit(record)
+			}
+			if record.Offset+1 >= unread[record.Partition] {
+				delete(unread, record.Partition)
+			}
+		}
+	}
+	return nil
+}
+
+// StableOffsets adds up a topic's last stable offsets: its committed records, and markers too.
+func (k *Kafka) StableOffsets(ctx context.Context, topic string) (sum int, err error) {
+	ends, err := k.Admin.ListCommittedOffsets(ctx, topic)
+	for _, end := range ends[topic] {
+		sum += int(end.Offset)
+	}
+	return sum, errors.Join(err, ends.Error())
+}

@@ -1,0 +1,65 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"kanat/routes"
+)
+
+// InspectFamily returns the topics that a route would read, or why it would be held.
+func (c *Cluster) InspectFamily(ctx context.Context, from *routes.From) (topics, notes []string, err error) {
+	layout, err := c.Layout(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	topics = slices.Sorted(maps.Keys(layout.Family(from)))
+	missing := slices.DeleteFunc(from.NamedTopics(), func(name string) bool { return slices.Contains(topics, name) })
+	if len(missing) > 0 {
+		err = fmt.Errorf("kafka cluster %s has no topic %s, or Kanat may not see it", c.name, strings.Join(missing, ", "))
+	} else if len(topics) == 0 {
+		notes = []string{"no topic matches yet; one is read from its start when it appears"}
+	}
+	return topics, notes, err
+}
+
+// InspectTarget says what a route that writes here would meet, or why it would be held. It changes nothing.
+func (c *Cluster) InspectTarget(ctx context.Context, route *routes.Route) (notes []string, err error) {
+	to, names := &route.To, []string{routes.CheckpointTopic}
+	if to.Topic.IsFixed() {
+		names = append(names, to.Topic.Text)
+	}
+	layout, err := c.findTopics(ctx, names, false)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		switch _, found := layout.Topics[name]; {
+		case found:
+		case name == routes.CheckpointTopic || c.config.CreateTopics:
+			notes = append(notes, "topic "+name+" does not exist; Kanat will create it")
+		default:
+			return notes, c.errNoTopic(to)
+		}
+	}
+	described, err := c.topicSettings(ctx, slices.Collect(maps.Keys(layout.Topics)))
+	if settings := described[routes.CheckpointTopic]; settings != nil && settings["cleanup.policy"] != "compact" {
+		notes = append(notes, "topic "+routes.CheckpointTopic+" should have cleanup.policy=compact, or an idle route's checkpoint expires")
+	}
+	if route.Delivery == routes.AtLeastOnce || err != nil {
+		return notes, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	id := c.routeName(route)
+	if err := c.admin.FindTxnCoordinators(ctx, id).Error(); errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
+		return notes, c.errNoTransactions(id, err)
+	}
+	return notes, nil
+}

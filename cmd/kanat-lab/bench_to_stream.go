@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"kanat/test/rig"
+)
+
+// toStream gives each turn a NATS server that has seen nothing else.
+type toStream struct {
+	ground
+	nats *rig.NATS
+}
+
+// startNATS starts the servers, and creates the stream.
+func (g *ground) startNATS(ctx context.Context, dir string) (*rig.NATS, error) {
+	server := []string{g.self, "child", "nats"}
+	if g.natsServer != "" {
+		server = []string{g.natsServer}
+	}
+	n, err := rig.StartNATS(ctx, rig.NATSOptions{Dir: dir, Nodes: g.replicas, Command: server})
+	if err != nil {
+		return nil, err
+	}
+	_, err = n.JS.CreateStream(ctx, jetstream.StreamConfig{
+		Name: benchStream, Subjects: []string{"events.>"}, Replicas: g.replicas, AllowBatchPublish: !g.workload.noFastIngest && !g.workload.back,
+	})
+	if err != nil {
+		n.Close()
+	}
+	return n, err
+}
+
+func (c *toStream) openSource(ctx context.Context) error {
+	return c.kafka.CreateTopic(ctx, benchTopic, c.workload.partitions)
+}
+
+func (c *toStream) closeSource(ctx context.Context) error {
+	return c.kafka.DeleteTopic(ctx, benchTopic)
+}
+
+func (c *toStream) fill(ctx context.Context, count int) error {
+	return c.feed.Produce(ctx, c.kafka.Client, count)
+}
+
+func (c *toStream) send(ctx context.Context) []byte {
+	record := c.feed.Record()
+	c.kafka.Client.Produce(ctx, record, nil) // the audit shows a failure as a loss
+	return record.Value
+}
+
+// openTarget also rewinds the peers' group, which must wait for its last member to go.
+func (c *toStream) openTarget(ctx context.Context, dir string) (_ string, err error) {
+	var starts kadm.Offsets
+	for partition := range int32(c.workload.partitions) {
+		starts.AddOffset(benchTopic, partition, 0, -1)
+	}
+	rewinding, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err := rig.Until(rewinding, func() error { return c.kafka.Admin.CommitAllOffsets(ctx, benchGroup, starts) }); err != nil {
+		return "", err
+	}
+	if c.nats, err = c.startNATS(ctx, dir); err != nil {
+		return "", err
+	}
+	return c.nats.Nodes[0].Addr, nil
+}
+
+func (c *toStream) closeTarget(context.Context) error {
+	c.nats.Close()
+	return nil
+}
+
+func (c *toStream) arrived(ctx context.Context) (int, error) {
+	state, err := c.nats.State(ctx, benchStream)
+	return int(state.Msgs), err
+}
+
+func (c *toStream) read(ctx context.Context, visit func([]byte, time.Time)) (float64, error) {
+	var first, last time.Time
+	count := 0
+	err := c.nats.ReadStream(ctx, benchStream, func(m jetstream.Msg) {
+		if metadata, err := m.Metadata(); err == nil {
+			if last = metadata.Timestamp; first.IsZero() {
+				first = last
+			}
+		}
+		count++
+		visit(m.Data(), last)
+	})
+	return float64(count) / last.Sub(first).Seconds(), err
+}
