@@ -12,8 +12,8 @@ import (
 // Position is a record's offset in its partition, or a message's sequence in its stream. The epoch
 // comes first, because a truncated log reuses both.
 type Position struct {
-	Epoch  int32
-	Offset int64
+	Epoch  int32 `json:"epoch"`
+	Offset int64 `json:"offset"`
 }
 
 // Compare orders two positions of one partition.
@@ -52,14 +52,19 @@ type Cursor struct {
 	// until the first send is prepared.
 	Target, Dead Floor
 
+	// Forget is true if Settled is not where the route left off, or its stream has lost messages.
+	// What the route remembers having delivered is then of no use.
+	Forget bool
+
 	badRun int
-	held   bool
-	moved  bool
+	// hold is set while the cursor stands at a bad message, and skip while it may pass one.
+	hold, skip *Hold
+	moved      bool
 }
 
 // Rewind moves the cursor back to its first record. With the floors at zero, whatever the streams
 // still hold is found and skipped.
-func (c *Cursor) Rewind() { c.Settled, c.Target.Seq, c.Dead.Seq = c.First, 0, 0 }
+func (c *Cursor) Rewind() { c.Settled, c.Target.Seq, c.Dead.Seq, c.Forget = c.First, 0, 0, true }
 
 func (c *Cursor) String() string {
 	if c.Stream != "" {

@@ -67,9 +67,10 @@ type Lane interface {
 // enough to call for every message.
 type Guard func(ctx context.Context) error
 
-// Stage checks or changes one message, and may reject or settle it.
+// Stage checks or changes one message, and may reject or settle it. An error says nothing about the
+// message, which then goes through all the stages again.
 type Stage interface {
-	Process(m *Message)
+	Process(ctx context.Context, m *Message) error
 }
 
 // Sink is the end that a route writes, or its dead letters.
@@ -85,4 +86,11 @@ type Sink interface {
 	Stamp(cursor *Cursor)
 	// Release drops what was held for a lane that has ended.
 	Release()
+}
+
+// ReplaySink is a sink for dead letters that are sent again, in no fixed order.
+type ReplaySink interface {
+	Sink
+	// Has reports whether the replay that the cursor was left by had written a letter.
+	Has(m *Message) bool
 }

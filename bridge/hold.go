@@ -1,11 +1,14 @@
 package bridge
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // holdBadRuns holds each partition whose run of bad messages reaches the route's limit. The hold is
 // at the run's first message in this batch, so a changed schema makes few dead letters or none.
 func (r *laneRun) holdBadRuns(batch []Message) {
-	if r.HoldAfter == 0 || !AnyBad(batch) {
+	if r.excuse(batch); r.HoldAfter == 0 || !AnyBad(batch) {
 		return
 	}
 	type run struct{ length, first int }
@@ -22,7 +25,7 @@ func (r *laneRun) holdBadRuns(batch []Message) {
 		} else if current.first < 0 && suspect {
 			current.first = i
 		}
-		if suspect && current.length >= r.HoldAfter && !m.Cursor.held {
+		if suspect && current.length >= r.HoldAfter && m.Cursor.hold == nil {
 			r.hold(&batch[current.first])
 			batch[current.first].Outcome = Withheld
 		}
@@ -37,14 +40,17 @@ func (r *laneRun) holdBadRuns(batch []Message) {
 }
 
 func (r *laneRun) hold(at *Message) {
-	at.Cursor.held = true
-	r.lane.Pause(at.Cursor)
-	why, release := "on_invalid is stop", "on_invalid: dead_letter"
+	c, why := at.Cursor, "on_invalid is stop"
 	if r.HoldAfter > 1 {
-		why, release = fmt.Sprintf("%d messages in a row are bad", r.HoldAfter), "hold_after: 0"
+		why = fmt.Sprintf("%d messages in a row are bad", r.HoldAfter)
 	}
-	r.Monitor.HoldPartition(at.Cursor, fmt.Errorf("%s is held at %s %d because %s: %s: %w; fix the route, or set %s",
-		at.Cursor, at.Cursor.Unit(), at.Position.Offset, why, at.Fault.Stage, at.Fault.Reason, release))
+	c.hold = &Hold{
+		Cursor: c.ID, Topic: c.Topic, Partition: c.Partition, Position: at.Position,
+		Reason: fmt.Sprintf("%s is held at %s %d because %s: %s: %v", c, c.Unit(), at.Position.Offset, why, at.Fault.Stage, at.Fault.Reason),
+	}
+	r.listed, r.reviewed = true, time.Time{}
+	r.lane.Pause(c)
+	r.Monitor.HoldPartition(c, fmt.Errorf("%s; fix the route, or make dead letters of them with: kanat skip %s", c.hold.Reason, r.Monitor.route))
 }
 
 // extendRun returns the number of bad messages in a row once m is counted.

@@ -54,15 +54,17 @@ func TestHoldsDoNotDependOnBatching(t *testing.T) {
 		for rest := feed; len(rest) > 0; {
 			batch := rest[:1+random.IntN(len(rest))]
 			rest = rest[len(batch):]
-			run.process(batch)
+			if _, err := run.process(t.Context(), batch); err != nil {
+				t.Fatal(err)
+			}
 			run.holdBadRuns(batch)
 			run.holdBadRuns(batch) // as after a failed write
 			run.advance(batch)
 		}
 		for cursor, p := range models {
-			next := cursor.Settled.Offset + 1
-			if p.to < 0 && (cursor.held || next != p.count) || p.to >= 0 && (!cursor.held || next < p.from || next > p.to) {
-				t.Fatalf("seed %d: held %v at %d; the model is %+v", seed, cursor.held, next, *p)
+			next, held := cursor.Settled.Offset+1, cursor.hold != nil
+			if p.to < 0 && (held || next != p.count) || p.to >= 0 && (!held || next < p.from || next > p.to) {
+				t.Fatalf("seed %d: held %v at %d; the model is %+v", seed, held, next, *p)
 			}
 		}
 		monitor.endLane()

@@ -4,6 +4,8 @@ package bridge
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -30,13 +32,47 @@ type Message struct {
 	Origin  string
 	Stored  int64
 
-	// Target is the subject or topic that the message goes to, and TargetKey its key in that topic.
-	Target    string
-	TargetKey []byte
+	// Replayed is true for a dead letter that is being sent again.
+	Replayed bool
+
+	Out Output
+	// Identity is zero unless the route has a [Memory] and the message says what it is.
+	Identity Identity
+	// Screened is true while the outcome is the memory's verdict, which a later attempt may revise.
+	Screened bool
 	// Sent is true once a write was tried, whatever came of it.
 	Sent    bool
 	Outcome Outcome
 	Fault   *Fault
+}
+
+// Output is what the sink writes. The stages fill it in, and leave the message as it was read for
+// its dead letter.
+type Output struct {
+	// Target is a subject or a topic. Key applies only to a topic, and ID, which takes the place of
+	// the position as Nats-Msg-Id, only to a subject.
+	Target  string
+	Key, ID []byte
+	Value   []byte
+	Headers []Header
+}
+
+// ReplayedHeader marks a message that was a dead letter, and so is outside its key's order.
+const ReplayedHeader = "Kanat-Replayed"
+
+// Topic returns the topic and partition that the message was first read from, if it was.
+func (m *Message) Topic() (topic string, partition int32, ok bool) {
+	if m.Cursor.Stream == "" {
+		return m.Cursor.Topic, m.Cursor.Partition, true
+	}
+	_, rest, _ := strings.Cut(m.Origin, "/")
+	topic, rest, _ = strings.Cut(rest, "/")
+	digits, _, ok := strings.Cut(rest, "/")
+	if !ok {
+		return "", 0, false
+	}
+	number, err := strconv.ParseInt(digits, 10, 32)
+	return topic, int32(number), err == nil
 }
 
 // Fault is why a message is bad.

@@ -13,6 +13,7 @@ type Metrics struct {
 
 	lagMessages, lagSeconds, headroom, state *prometheus.GaugeVec
 	received, settled, retries, gaps         *prometheus.CounterVec
+	unidentified, forgotten                  *prometheus.CounterVec
 	duration                                 *prometheus.HistogramVec
 }
 
@@ -37,10 +38,12 @@ func NewMetrics(registry prometheus.Registerer, version string) *Metrics {
 		headroom:    gauge("retention_headroom_seconds", "Time until the source's retention removes unread data.", "route"),
 		state:       gauge("route_state", "1 for the state that a route is in, 0 for the others.", "route", "state"),
 
-		received: counter("messages_received_total", "Messages read from the source.", "route"),
-		settled:  counter("messages_settled_total", "Messages finished with, by outcome.", "route", "outcome"),
-		retries:  counter("retries_total", "Attempts that failed and were repeated.", "route"),
-		gaps:     counter("source_gaps_total", "Times that the source lost messages before the route was done with them.", "route"),
+		received:     counter("messages_received_total", "Messages read from the source.", "route"),
+		settled:      counter("messages_settled_total", "Messages finished with, by outcome.", "route", "outcome"),
+		retries:      counter("retries_total", "Attempts that failed and were repeated.", "route"),
+		gaps:         counter("source_gaps_total", "Times that the source lost messages before the route was done with them.", "route"),
+		unidentified: counter("dedup_unidentified_total", "Messages that lack the id, entity or version that dedup names, and pass unchecked.", "route"),
+		forgotten:    counter("dedup_forgotten_total", "Entities and ids forgotten to stay within dedup.max_entities.", "route"),
 		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Namespace: "kanat", Name: "delivery_duration_seconds",
 			Help:    "Time from reading a message to its confirmed delivery.",

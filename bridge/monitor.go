@@ -18,6 +18,8 @@ const (
 // Monitor is one route's face to the operator: its log, its metrics and its health.
 type Monitor struct {
 	Log *slog.Logger
+	// Unidentified and Forgotten count where deduplication could not do its job.
+	Unidentified, Forgotten prometheus.Counter
 	health
 
 	route             string
@@ -33,16 +35,18 @@ type Monitor struct {
 func (m *Metrics) Monitor(route string, log *slog.Logger) *Monitor {
 	log = log.With("route", route)
 	monitor := &Monitor{
-		Log:      log,
-		health:   health{log: log, gauge: m.state.MustCurryWith(prometheus.Labels{"route": route})},
-		route:    route,
-		metrics:  m,
-		received: m.received.WithLabelValues(route),
-		retries:  m.retries.WithLabelValues(route),
-		gaps:     m.gaps.WithLabelValues(route),
-		duration: m.duration.WithLabelValues(route),
-		gapLog:   rate.Sometimes{First: 100, Interval: time.Second},
-		deadLog:  rate.Sometimes{Interval: 10 * time.Second},
+		Log:          log,
+		Unidentified: m.unidentified.WithLabelValues(route),
+		Forgotten:    m.forgotten.WithLabelValues(route),
+		health:       health{log: log, gauge: m.state.MustCurryWith(prometheus.Labels{"route": route})},
+		route:        route,
+		metrics:      m,
+		received:     m.received.WithLabelValues(route),
+		retries:      m.retries.WithLabelValues(route),
+		gaps:         m.gaps.WithLabelValues(route),
+		duration:     m.duration.WithLabelValues(route),
+		gapLog:       rate.Sometimes{First: 100, Interval: time.Second},
+		deadLog:      rate.Sometimes{Interval: 10 * time.Second},
 	}
 	for outcome := Delivered; outcome <= Dropped; outcome++ {
 		monitor.outcomes[outcome] = m.settled.WithLabelValues(route, outcome.String())

@@ -7,19 +7,18 @@ import (
 	"time"
 )
 
-const (
-	// drainTime is how long a write in progress may go on once its lane is to be given up.
-	drainTime = 3 * time.Second
-	// stampEvery is how often idle partitions get a fresh floor, which keeps tail scans short.
-	stampEvery = 5 * time.Second
-)
+// drainTime is how long a write in progress may go on once its lane is to be given up.
+const drainTime = 3 * time.Second
 
 // Route moves messages from a source through stages to a sink.
 type Route struct {
-	Source  Source
-	Stages  []Stage
+	Source Source
+	Stages []Stage
+	// Memory is nil unless the route itself deduplicates.
+	Memory  Memory
 	Sink    Sink
 	Dead    Sink
+	Holds   Holds
 	Monitor *Monitor
 	// HoldAfter is the number of bad messages in a row that holds a partition; 0 means never.
 	HoldAfter int
@@ -52,15 +51,6 @@ func (r *Route) Run(ctx context.Context) {
 	}
 }
 
-// laneRun is a route at work on one lane.
-type laneRun struct {
-	*Route
-	lane    Lane
-	cursors []*Cursor
-	moved   []*Cursor
-	stamped time.Time
-}
-
 func (r *Route) drive(ctx context.Context, lane Lane) error {
 	wanted, giveUp := context.WithCancelCause(lane.Context())
 	defer giveUp(nil)
@@ -78,13 +68,12 @@ func (r *Route) drive(ctx context.Context, lane Lane) error {
 		if err != nil {
 			return err
 		}
-		fetched := time.Now()
-		run.process(batch)
-		if err := r.retry(wanted, func() error { return run.settle(draining, batch) }); err != nil {
+		if err := run.carry(wanted, draining, batch); err != nil {
 			return err
 		}
-		r.Monitor.settled(batch, time.Since(fetched))
-		run.advance(batch)
+		if err := run.reviewIfDue(wanted); err != nil {
+			return err
+		}
 	}
 	return context.Cause(wanted)
 }
@@ -102,61 +91,22 @@ func withDrain(wanted context.Context) (context.Context, context.CancelFunc) {
 	return draining, cancel
 }
 
-// open makes the floors durable before anything is sent above them.
-func (r *laneRun) open(ctx context.Context) error {
-	return r.retry(ctx, func() (err error) {
-		if r.cursors, err = r.lane.Cursors(ctx); err != nil {
+// Process takes one message through the stages.
+func (r *Route) Process(ctx context.Context, m *Message) error {
+	m.Out = Output{Value: m.Value, Headers: m.Headers}
+	for _, stage := range r.Stages {
+		if !m.Deliverable() {
+			break
+		}
+		if err := stage.Process(ctx, m); err != nil {
 			return err
 		}
-		if err := r.Sink.Resume(ctx, r.cursors, r.lane.Owned); err != nil {
-			return err
-		}
-		if err := r.Dead.Resume(ctx, r.cursors, r.lane.Owned); err != nil {
-			return fmt.Errorf("dead letters: %w", err)
-		}
-		r.stamp(r.cursors)
-		return r.lane.Start(ctx)
-	})
+	}
+	return nil
 }
 
-func (r *laneRun) process(batch []Message) {
-	received := 0
-	for i := range batch {
-		m := &batch[i]
-		if m.Cursor.held {
-			m.Outcome = Withheld
-		}
-		if m.Outcome == Pending {
-			received++
-		}
-		for _, stage := range r.Stages {
-			if m.Deliverable() {
-				stage.Process(m)
-			}
-		}
-	}
-	r.Monitor.received.Add(float64(received))
-}
-
-// settle writes dead letters first. A later message of the same key in the stream then proves that
-// the letter was stored too.
-func (r *laneRun) settle(ctx context.Context, batch []Message) error {
-	if err := r.Sink.Prepare(ctx, batch); err != nil {
-		return err
-	}
-	if err := r.Dead.Prepare(ctx, batch); err != nil {
-		return fmt.Errorf("dead letters: %w", err)
-	}
-	r.expire(batch)
-	r.holdBadRuns(batch)
-	if err := r.Dead.Write(ctx, batch); err != nil {
-		return fmt.Errorf("dead letters: %w", err)
-	}
-	return r.Sink.Write(ctx, batch)
-}
-
-// expire runs before each attempt to write, since a message also ages while the sink is down.
-func (r *laneRun) expire(batch []Message) {
+// Expire comes before each attempt to write, since a message also ages while the sink is down.
+func (r *Route) Expire(batch []Message) {
 	if r.MaxAge == 0 {
 		return
 	}
@@ -165,38 +115,6 @@ func (r *laneRun) expire(batch []Message) {
 		if m := &batch[i]; m.Deliverable() && now.Sub(m.Time) > r.MaxAge {
 			reason := fmt.Errorf("the message is %s old, past from.max_age of %s", now.Sub(m.Time).Round(time.Millisecond), r.MaxAge)
 			m.Fault = &Fault{Stage: "max_age", Reason: reason, Routine: true}
-		}
-	}
-}
-
-func (r *laneRun) advance(batch []Message) {
-	r.moved = r.moved[:0]
-	for i := range batch {
-		m := &batch[i]
-		if m.Outcome == Withheld {
-			continue
-		}
-		m.Cursor.Settled, m.Cursor.badRun = m.Position, extendRun(m.Cursor.badRun, m)
-		if !m.Cursor.moved {
-			m.Cursor.moved = true
-			r.moved = append(r.moved, m.Cursor)
-		}
-	}
-	cursors := r.moved
-	if time.Since(r.stamped) > stampEvery {
-		cursors, r.stamped = r.cursors, time.Now()
-	}
-	r.stamp(cursors)
-	r.lane.Advance(cursors)
-}
-
-func (r *laneRun) stamp(cursors []*Cursor) {
-	for _, cursor := range cursors {
-		cursor.moved = false
-		r.Sink.Stamp(cursor)
-		// Letters may have been written behind a hold, and the next owner must find them.
-		if !cursor.held {
-			r.Dead.Stamp(cursor)
 		}
 	}
 }

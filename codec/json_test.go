@@ -13,7 +13,7 @@ func TestJSONFields(t *testing.T) {
 		"a.b": "xЖ\n", "big": "12345678901234567890", "on": "false", "list.1": "two", "a*": "1", "#": "2", "@this": "3",
 		"a": "", "nil": "", "list": "", "list.2": "", "b*": "", "list.#": "",
 	} {
-		if got, found := codec.NewJSONPath(path).Text(payload); got != want || found != (want != "") {
+		if got, found := codec.Text(codec.NewJSONPath(path).Find(payload)); got != want || found != (want != "") {
 			t.Errorf("%s: got %q, %v; want %q", path, got, found, want)
 		}
 	}
@@ -21,7 +21,7 @@ func TestJSONFields(t *testing.T) {
 
 func TestCheckJSON(t *testing.T) {
 	for payload, want := range map[string]string{
-		`{"a": [1]}`: "", ` 7 `: "", ``: "at byte 0", `{"a": secret}`: "at byte 7", `{} {}`: "at byte 4", "\"\xff\"": "UTF-8",
+		`{"a": [1]}`: "", ` 7 `: "", ``: "at byte 0", `{"a": secret}`: "at byte 6", `{} {}`: "at byte 3", "\"\xff\"": "UTF-8",
 		strings.Repeat("[", 1<<20): "max depth",
 	} {
 		err := codec.CheckJSON([]byte(payload))

@@ -4,6 +4,7 @@ package routes
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -31,10 +32,24 @@ type Log struct {
 
 // Cluster is a named Kafka cluster.
 type Cluster struct {
-	Brokers        []string `koanf:"brokers"`
-	SessionTimeout Duration `koanf:"session_timeout"`
-	ReadOnly       bool     `koanf:"read_only"`
-	CreateTopics   bool     `koanf:"create_topics"`
+	Brokers        []string  `koanf:"brokers"`
+	SessionTimeout Duration  `koanf:"session_timeout"`
+	ReadOnly       bool      `koanf:"read_only"`
+	CreateTopics   bool      `koanf:"create_topics"`
+	Registry       *Registry `koanf:"registry"`
+}
+
+// Registry is a cluster's Schema Registry.
+type Registry struct {
+	URL            []string `koanf:"url"`
+	Context        string   `koanf:"context"`
+	User           string   `koanf:"user"`
+	Password       string   `koanf:"password"`
+	PasswordFile   string   `koanf:"password_file"`
+	Token          string   `koanf:"token"`
+	TokenFile      string   `koanf:"token_file"`
+	TLS            TLS      `koanf:"tls"`
+	AllowPlaintext bool     `koanf:"allow_plaintext"`
 }
 
 // NATS is the NATS system.
@@ -57,15 +72,23 @@ type Stream struct {
 
 // Route carries messages from one end to the other.
 type Route struct {
-	ID        string    `koanf:"id"`
-	From      From      `koanf:"from"`
-	Decode    Format    `koanf:"decode"`
-	OnInvalid OnInvalid `koanf:"on_invalid"`
-	HoldAfter int       `koanf:"hold_after"`
-	Delivery  Delivery  `koanf:"delivery"`
-	To        To        `koanf:"to"`
+	ID        string     `koanf:"id"`
+	From      From       `koanf:"from"`
+	Decode    []*Decode  `koanf:"decode"`
+	Filter    Expression `koanf:"filter"`
+	Dedup     Dedup      `koanf:"dedup"`
+	Encode    *Encode    `koanf:"encode"`
+	OnInvalid OnInvalid  `koanf:"on_invalid"`
+	HoldAfter int        `koanf:"hold_after"`
+	Delivery  Delivery   `koanf:"delivery"`
+	To        To         `koanf:"to"`
 
 	Name string
+}
+
+// Remembers reports whether Kanat itself, and not a stream, has to know what the route has delivered.
+func (r *Route) Remembers() bool {
+	return r.Dedup.Entity.Text != "" || r.Dedup.ID.Text != "" && r.To.Kafka != ""
 }
 
 // Cluster is the name of the route's Kafka cluster, whichever end that is.
@@ -73,6 +96,55 @@ func (r *Route) Cluster() string { return cmp.Or(r.From.Kafka, r.To.Kafka) }
 
 // Stream is the name of the route's stream, whichever end that is.
 func (r *Route) Stream() string { return cmp.Or(r.To.Stream, r.From.Stream) }
+
+// Schema says which schema a payload has, or is to have.
+type Schema struct {
+	Format Format `koanf:"format"`
+	// Key is the format of the key, which is then framed for the registry.
+	Key Format `koanf:"key"`
+
+	Registry string  `koanf:"registry"`
+	Subject  string  `koanf:"subject"`
+	Version  Version `koanf:"version"`
+
+	ProtoFile     string   `koanf:"proto_file"`
+	ImportPaths   []string `koanf:"import_paths"`
+	DescriptorSet string   `koanf:"descriptor_set"`
+	Message       string   `koanf:"message"`
+}
+
+// IsLocal reports whether the schema comes from a file.
+func (s *Schema) IsLocal() bool { return s.ProtoFile != "" || s.DescriptorSet != "" }
+
+// Decode is how some or all of a route's payloads are read.
+type Decode struct {
+	Schema   `koanf:",squash"`
+	Topics   []string `koanf:"topics"`
+	Subjects []string `koanf:"subjects"`
+}
+
+// Applies reports whether a message from this topic or subject is read this way.
+func (d *Decode) Applies(topic, subject string) bool {
+	return len(d.Topics)+len(d.Subjects) == 0 || matchesAny(d.Topics, topic) ||
+		slices.ContainsFunc(d.Subjects, func(pattern string) bool { return Covers(pattern, subject) })
+}
+
+// Encode is what a route's payloads are converted to.
+type Encode struct {
+	Schema     `koanf:",squash"`
+	KeySubject string  `koanf:"key_subject"`
+	Framing    Framing `koanf:"framing"`
+}
+
+// Dedup names either one message, by ID, or an entity that is updated many times.
+type Dedup struct {
+	ID     Template `koanf:"id"`
+	Window Duration `koanf:"window"`
+
+	Entity      Template `koanf:"entity"`
+	Version     Template `koanf:"version"`
+	MaxEntities int      `koanf:"max_entities"`
+}
 
 // From is the end that a route reads.
 type From struct {
@@ -101,6 +173,14 @@ type To struct {
 	Key         Template    `koanf:"key"`
 	Partitioner Partitioner `koanf:"partitioner"`
 	Compression Compression `koanf:"compression"`
+}
+
+// Route finds a route by its name.
+func (c *Config) Route(name string) (*Route, error) {
+	if route := c.Routes[name]; route != nil {
+		return route, nil
+	}
+	return nil, fmt.Errorf("there is no route %q; %s", name, suggest(name, sortedKeys(c.Routes)))
 }
 
 // SortedRoutes returns the routes in the order of their names.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"strconv"
@@ -35,7 +36,7 @@ func Load(path string) (*Config, error) {
 	return Parse(path, text)
 }
 
-// Parse is [Load] for text in memory; name stands for the file in errors.
+// Parse is [Load] for text in memory; name stands for the file, in errors and for relative paths.
 func Parse(name string, text []byte) (*Config, error) {
 	root, problem := parseYAML(text)
 	if problem != nil {
@@ -49,7 +50,7 @@ func Parse(name string, text []byte) (*Config, error) {
 	if err := errors.Join(k.Load(confmap.Provider(settings, ""), nil), k.Unmarshal("", config)); err != nil {
 		return nil, fmt.Errorf("read %s: %w", name, err)
 	}
-	validator{found, config}.all()
+	validator{found, config, filepath.Dir(name)}.all()
 	if err := found.err(name); err != nil {
 		return nil, err
 	}

@@ -94,6 +94,22 @@ func TestEachMistakeIsNamedOnceWithItsLine(t *testing.T) {
 		{"routes:", "routes:\n  b: {from: {stream: B}, to: {kafka: main, topic: a, key: '{subject.0}'}}", "counted from 1"},
 		{"routes:", "streams: {B: {subjects: [a]}}\nroutes:\n  b: {from: {stream: B, subject: b}, to: {kafka: main, topic: a}}", "outside stream B"},
 		{"nats: {servers: [\"nats://localhost:4222\"]}\nroutes:", "  ro: {brokers: [a:1], read_only: true}\nnats: {servers: a}\nroutes:\n  b: {from: {stream: B}, to: {kafka: ro, topic: a}}", "read_only"},
+		{"    to:", "    decode: xml\n    to:", "write json or avro or protobuf"},
+		{"    to:", "    decode: avro\n    to:", ":7: routes.cameras.decode: needs a Schema Registry; set kafka.main.registry.url"},
+		{"    to:", "    decode: {format: protobuf, proto_file: a.proto}\n    to:", "decode.message: is required"},
+		{"    to:", "    decode:\n      - json\n      - {format: json, topics: a}\n    to:", ":9: routes.cameras.decode.1: is never reached"},
+		{"    to:", "    encode: {format: json, version: 2}\n    to:", "name its subject"},
+		{"    to:", "    filter: 'value.a >'\n    to:", "routes.cameras.filter: unexpected token"},
+		{"    to:", "    filter: 'valeu.a > 1'\n    to:", `did you mean "value"?`},
+		{"    to:", "    filter: '1 + 2'\n    to:", "expected bool"},
+		{"    to:", "    dedup: {id: '{key|\"x\"}'}\n    to:", "a quoted fallback"},
+		{"    to:", "    dedup: {id: key}\n    to:", "has no placeholder"},
+		{"    to:", "    dedup: {id: '{key}', entity: '{key}'}\n    to:", "either id"},
+		{"    to:", "    dedup: {entity: '{key}', window: 1m}\n    to:", "goes with id"},
+		{"routes:\n  cameras:", "streams: {CAMERAS: {max_age: 1m}}\nroutes:\n  cameras:\n    dedup: {id: '{key}', window: 1h}", "cannot honour"},
+		{`9092"]`, `9092"], registry: {url: "http://far", token: secret}`, "use https://"},
+		{`9092"]`, `9092"], registry: {url: "http://far", tls: {ca_file: a}}`, "write https://"},
+		{`9092"]`, `9092"], registry: {url: "https://far", password: secret}`, "go together"},
 		{smallest, "# nothing\n", "the file is empty"},
 	} {
 		_, err := routes.Parse("kanat.yaml", []byte(strings.Replace(smallest, c.old, c.new, 1)))
@@ -157,8 +173,8 @@ func TestRoutesThatShareAStreamWidenItsSubjects(t *testing.T) {
 	if got := config.Streams["BACK"].Subjects; !slices.Equal(got, []string{"a.>"}) {
 		t.Errorf("got subjects %v", got)
 	}
-	if got := config.Streams["CAMERAS"].Subjects; !slices.Equal(got, []string{"other.>", "cameras.>"}) || config.Routes["b"].Decode != routes.JSON {
-		t.Errorf("got subjects %v and decode %q", got, config.Routes["b"].Decode)
+	if got := config.Streams["CAMERAS"].Subjects; !slices.Equal(got, []string{"other.>", "cameras.>"}) || config.Routes["b"].Decode[0].Format != routes.JSON {
+		t.Errorf("got subjects %v and decode %+v", got, config.Routes["b"].Decode[0])
 	}
 }
 

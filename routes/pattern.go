@@ -64,8 +64,8 @@ func checkPattern(pattern string) error {
 		return errors.New("the first token must be plain text, so that data can never address NATS itself")
 	case first[0] == '$' || first == "_INBOX":
 		return fmt.Errorf("subjects under %s belong to NATS itself", first)
-	case Overlaps(pattern, DeadSubjects):
-		return fmt.Errorf("%s holds Kanat's dead letters; start with another token", DeadSubjects)
+	case Overlaps(pattern, DeadSubjects), Overlaps(pattern, JournalSubjects):
+		return fmt.Errorf("%s and %s hold Kanat's dead letters and state; start with another token", DeadSubjects, JournalSubjects)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package routes
 
 import (
 	"encoding"
+	"maps"
 	"reflect"
 	"strconv"
 	"strings"
@@ -29,6 +30,13 @@ func (s *shaper) value(key string, node *yaml.Node, want reflect.Type) (setting 
 	parser, parses := reflect.TypeAssert[encoding.TextUnmarshaler](reflect.New(want))
 	switch {
 	case parses:
+	case node.Kind == yaml.ScalarNode && fieldsOf(want)["format"] != nil: // "avro" is short for {format: avro}
+		if format, ok := s.value(key, node, reflect.TypeFor[Format]()); ok {
+			return map[string]any{"format": format}, true
+		}
+		return map[string]any{}, true
+	case want.Kind() == reflect.Slice && want.Elem().Kind() != reflect.String:
+		return s.sections(key, node, want.Elem()), true
 	case want.Kind() == reflect.Struct, want.Kind() == reflect.Map:
 		return s.object(key, node, want), true
 	case want.Kind() == reflect.Slice:
@@ -115,6 +123,20 @@ func (s *shaper) list(key string, node *yaml.Node) []string {
 	return texts
 }
 
+// sections takes a list of sections, or a single one.
+func (s *shaper) sections(key string, node *yaml.Node, want reflect.Type) (all []any) {
+	if node.Kind != yaml.SequenceNode {
+		section, _ := s.value(key, node, want)
+		return []any{section}
+	}
+	for i, item := range node.Content {
+		s.lines[itemKey(key, i)] = item.Line
+		section, _ := s.value(itemKey(key, i), item, want)
+		all = append(all, section)
+	}
+	return all
+}
+
 func (s *shaper) object(key string, node *yaml.Node, want reflect.Type) map[string]any {
 	settings := map[string]any{}
 	if node.Kind != yaml.MappingNode {
@@ -130,7 +152,7 @@ func (s *shaper) object(key string, node *yaml.Node, want reflect.Type) map[stri
 		s.lines[entryKey] = entry.name.Line
 		field := fields[name]
 		switch {
-		case want.Kind() == reflect.Map && !isName(name):
+		case want.Kind() == reflect.Map && !IsName(name):
 			s.addf(entryKey, nameRule)
 			continue
 		case want.Kind() == reflect.Map:
@@ -185,7 +207,9 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 	fields := map[string]reflect.Type{}
 	if t.Kind() == reflect.Struct {
 		for field := range t.Fields() {
-			if name := field.Tag.Get("koanf"); name != "" {
+			if name := field.Tag.Get("koanf"); field.Anonymous {
+				maps.Copy(fields, fieldsOf(field.Type))
+			} else if name != "" {
 				fields[name] = field.Type
 			}
 		}

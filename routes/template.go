@@ -26,7 +26,7 @@ const (
 // Field is one thing to look up.
 type Field struct {
 	Kind FieldKind
-	// Name is a header's name, the dotted path into a value, or a literal's text.
+	// Name is a header's name, the dotted path into a value or key, or a literal's text.
 	Name string
 	// Token is the number of a subject's token, from 1, or 0 for the whole subject.
 	Token int
@@ -112,7 +112,7 @@ func parseField(text string) (Field, error) {
 	kind, name, dotted := strings.Cut(text, ".")
 	field := Field{Kind: FieldKind(kind), Name: name}
 	switch field.Kind {
-	case TopicField, PartitionField, KeyField:
+	case TopicField, PartitionField:
 		if dotted {
 			return field, fmt.Errorf("%s has no fields; write {%[1]s}", kind)
 		}
@@ -120,9 +120,9 @@ func parseField(text string) (Field, error) {
 		if name == "" {
 			return field, errors.New("name the header, as in {header.site}")
 		}
-	case ValueField:
-		if slices.Contains(strings.Split(name, "."), "") {
-			return field, errors.New("name the field, as in {value.camera.uuid}")
+	case ValueField, KeyField:
+		if (dotted || field.Kind == ValueField) && slices.Contains(strings.Split(name, "."), "") {
+			return field, fmt.Errorf("name the field, as in {%s.camera.uuid}", kind)
 		}
 	case SubjectField:
 		if field.Token, _ = strconv.Atoi(name); dotted && field.Token < 1 {
@@ -174,8 +174,55 @@ func (t *Template) AppendText(text []byte, values Values) (_ []byte, null bool, 
 	return text, false, nil
 }
 
-// lookup returns the first choice that is present, with its kind. If none is, a null outweighs a
-// missing field.
+// AppendIdentity renders only the template's values, so that no two lists of values give the same
+// text, and UUIDs in lower case. It reports false if a value is missing or empty.
+func (t *Template) AppendIdentity(text []byte, values Values) ([]byte, bool) {
+	first := len(text)
+	for i := range t.parts {
+		if t.parts[i].choices == nil {
+			continue
+		}
+		value, _, _ := t.parts[i].lookup(values)
+		if len(value) == 0 {
+			return text, false
+		}
+		if len(text) > first {
+			text = append(text, '.')
+		}
+		start := len(text)
+		if text = AppendToken(text, value); isUUID(value) {
+			for i := start; i < len(text); i++ {
+				if 'A' <= text[i] && text[i] <= 'F' {
+					text[i] += 'a' - 'A'
+				}
+			}
+		}
+	}
+	return text, true
+}
+
+// isUUID knows the forms with dashes, in braces or not, and without.
+func isUUID(text []byte) bool {
+	if len(text) == 38 && text[0] == '{' && text[37] == '}' {
+		text = text[1:37]
+	}
+	if len(text) != 36 && len(text) != 32 {
+		return false
+	}
+	for i, b := range text {
+		if len(text) == 36 && (i == 8 || i == 13 || i == 18 || i == 23) {
+			if b != '-' {
+				return false
+			}
+		} else if (b < '0' || b > '9') && (b|0x20 < 'a' || b|0x20 > 'f') {
+			return false
+		}
+	}
+	return true
+}
+
+// lookup returns the first choice that has some text, with its kind: Protobuf cannot tell an empty
+// field from an absent one. If none has, an empty field outweighs a null, and a null a missing one.
 func (p *part) lookup(values Values) ([]byte, FieldKind, Presence) {
 	best := Missing
 	for _, field := range p.choices {
@@ -183,7 +230,7 @@ func (p *part) lookup(values Values) ([]byte, FieldKind, Presence) {
 			return []byte(field.Name), field.Kind, Present
 		}
 		text, presence := values.Lookup(field)
-		if presence == Present {
+		if len(text) > 0 {
 			return text, field.Kind, Present
 		}
 		best = max(best, presence)

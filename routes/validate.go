@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,16 +15,18 @@ const nameRule = "a name is up to 100 letters, digits, _ and -"
 
 var namePattern = regexp.MustCompile(`^[\pL\pM\pN_-]{1,100}$`)
 
-func isName(text string) bool { return namePattern.MatchString(text) }
+// IsName reports whether text can name a bridge, cluster, route or stream.
+func IsName(text string) bool { return namePattern.MatchString(text) }
 
 // validator checks what the types alone cannot, and fills in defaults.
 type validator struct {
 	*report
 	config *Config
+	dir    string
 }
 
 func (v validator) all() {
-	if !isName(v.config.Name) {
+	if !IsName(v.config.Name) {
 		v.addf("name", nameRule)
 	}
 	if !isHostPort(v.config.HTTP.Listen) {
@@ -49,6 +52,60 @@ func (v validator) cluster(key string, cluster *Cluster) {
 	cluster.SessionTimeout.Duration = cmp.Or(cluster.SessionTimeout.Duration, 10*time.Second)
 	if timeout := cluster.SessionTimeout.Duration; timeout < time.Second || timeout > time.Minute {
 		v.addf(key+".session_timeout", "must be between 1s and 1m")
+	}
+	if cluster.Registry != nil {
+		v.registry(key+".registry", cluster.Registry)
+	}
+}
+
+// registry never quotes an address, which may hold a password.
+func (v validator) registry(key string, registry *Registry) {
+	if len(registry.URL) == 0 {
+		v.addf(key+".url", `is required, such as "http://localhost:8081"`)
+	}
+	password := v.secret(key, "password", &registry.PasswordFile)
+	token := v.secret(key, "token", &registry.TokenFile)
+	if token && registry.User != "" {
+		v.addf(key+".user", "cannot be used with a token; remove one of the two")
+	} else if password != (registry.User != "") {
+		v.addf(key+".user", "and password or password_file go together")
+	}
+	v.tls(key+".tls", &registry.TLS)
+	for i, written := range registry.URL {
+		switch address, err := url.Parse(written); {
+		case err != nil, address.Hostname() == "", address.Scheme != "http" && address.Scheme != "https":
+			v.addf(itemKey(key+".url", i), "a registry is http://host:port or https://host:port")
+		case address.Scheme == "https":
+		case v.written(key + ".tls"):
+			v.addf(itemKey(key+".url", i), "tls is set, so write https://")
+		case (password || token || address.User != nil) && !isLoopback(address.Hostname()) && !registry.AllowPlaintext:
+			v.addf(itemKey(key+".url", i), "the credentials would cross the network in the clear; use https://, or set allow_plaintext: true")
+		}
+	}
+}
+
+// secret reports whether a secret is given, in either of its two forms.
+func (v validator) secret(section, name string, file *string) bool {
+	v.paths(file)
+	inline := v.written(section + "." + name)
+	if inline && *file != "" {
+		v.addf(section+"."+name, "and %s_file are both set; remove one of the two", name)
+	}
+	return inline || *file != ""
+}
+
+func (v validator) tls(key string, tls *TLS) {
+	if v.paths(&tls.CAFile, &tls.CertFile, &tls.KeyFile); (tls.CertFile == "") != (tls.KeyFile == "") {
+		v.addf(key, "cert_file and key_file go together")
+	}
+}
+
+// paths makes relative paths start at the routes file, wherever Kanat is run from.
+func (v validator) paths(paths ...*string) {
+	for _, path := range paths {
+		if *path != "" && !filepath.IsAbs(*path) {
+			*path = filepath.Join(v.dir, *path)
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package routes
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 )
 
@@ -108,9 +107,9 @@ func (v validator) streamName(key, name string) {
 	switch {
 	case name == "":
 		v.addf(key, "is required: the name of a stream")
-	case !isName(name):
+	case !IsName(name):
 		v.addf(key, nameRule)
-	case slices.Contains([]string{DeadStream, "KV_" + StateBucket, "OBJ_" + DeadBodiesBucket}, name):
+	case IsOwnStream(name):
 		v.addf(key, "%s is Kanat's own stream; choose another name", name)
 	}
 }

@@ -10,10 +10,17 @@ const (
 	DeadStream       = "KANAT_DEAD"
 	DeadSubjects     = "kanat.dead.>"
 	DeadBodiesBucket = "KANAT_DEAD_BODIES"
+	JournalStream    = "KANAT_JOURNAL"
+	JournalSubjects  = "kanat.journal.>"
 	StateBucket      = "KANAT_STATE"
 )
 
 const maxReplicas = 5
+
+// IsOwnStream reports whether Kanat keeps a stream for itself.
+func IsOwnStream(name string) bool {
+	return slices.Contains([]string{DeadStream, JournalStream, "KV_" + StateBucket, "OBJ_" + DeadBodiesBucket}, name)
+}
 
 // streams checks the streams section against the routes, and gives every stream that a route uses
 // an entry with subjects.
@@ -26,17 +33,42 @@ func (v validator) streams() {
 		v.config.Streams = map[string]*Stream{}
 	}
 	for _, name := range sortedKeys(v.config.Streams) {
-		if users[name] == nil && name != DeadStream {
+		if users[name] == nil && name != DeadStream && name != JournalStream {
 			v.addf("streams."+name, "no route uses this stream; %s", suggest(name, sortedKeys(users)))
 		}
 		v.streamSettings("streams."+name, v.config.Streams[name])
 	}
-	if v.written("streams." + DeadStream + ".subjects") {
-		v.addf("streams."+DeadStream+".subjects", "is fixed at %s; remove the key", DeadSubjects)
+	v.ownStream(DeadStream, DeadSubjects)
+	if v.config.Streams[JournalStream] != nil || slices.ContainsFunc(v.config.SortedRoutes(), (*Route).Remembers) {
+		v.ownStream(JournalStream, JournalSubjects)
 	}
-	v.stream(DeadStream).Subjects = []string{DeadSubjects}
 	for _, name := range sortedKeys(users) {
 		v.streamSubjects(name, users[name])
+		v.streamWindow(name, users[name])
+	}
+}
+
+func (v validator) ownStream(name, subjects string) {
+	if key := "streams." + name + ".subjects"; v.written(key) {
+		v.addf(key, "is fixed at %s; remove the key", subjects)
+	}
+	v.stream(name).Subjects = []string{subjects}
+}
+
+// streamWindow makes a route's dedup.window its stream's duplicate window. A stream has only one.
+func (v validator) streamWindow(name string, users []*Route) {
+	stream := v.stream(name)
+	for _, route := range users {
+		key, window := "routes."+route.Name+".dedup.window", route.Dedup.Window.Duration
+		switch has := stream.DuplicateWindow.Duration; {
+		case window == 0 || route.To.Stream == "":
+		case has != 0 && has != window:
+			v.addf(key, "stream %s cannot honour it: this file gives the stream a duplicate window of %s", name, has)
+		case stream.MaxAge.Duration > 0 && window > stream.MaxAge.Duration:
+			v.addf(key, "stream %s cannot honour it: it is longer than the stream's max_age", name)
+		default:
+			stream.DuplicateWindow.Duration = window
+		}
 	}
 }
 
@@ -69,7 +101,7 @@ func (v validator) streamSubjects(name string, users []*Route) {
 		switch {
 		case route.From.Stream != "":
 			v.sourceSubjects("routes."+route.Name+".from.subject", &route.From, stream)
-		case subject.Text == "" || v.faulty[key] || name == DeadStream:
+		case subject.Text == "" || v.faulty[key] || IsOwnStream(name):
 		case stream.DerivedSubjects:
 			stream.Subjects = widen(stream.Subjects, subject.Filter())
 		case !subject.CanFit(stream.Subjects):

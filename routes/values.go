@@ -133,11 +133,40 @@ func (c *Compression) UnmarshalText(text []byte) error {
 // Format is the format of a payload.
 type Format string
 
-// JSON is plain JSON.
-const JSON Format = "json"
+// The formats.
+const (
+	JSON     Format = "json"
+	Avro     Format = "avro"
+	Protobuf Format = "protobuf"
+)
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
-func (f *Format) UnmarshalText(text []byte) error { return choose(f, text, JSON) }
+func (f *Format) UnmarshalText(text []byte) error { return choose(f, text, JSON, Avro, Protobuf) }
+
+// Framing is where a record names its schema.
+type Framing string
+
+// The registry's two forms.
+const (
+	PrefixFraming Framing = "prefix"
+	HeaderFraming Framing = "header"
+)
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (f *Framing) UnmarshalText(text []byte) error {
+	return choose(f, text, PrefixFraming, HeaderFraming)
+}
+
+// Version is a subject's version. The zero value is the latest.
+type Version struct{ Number int }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (v *Version) UnmarshalText(text []byte) error {
+	if v.Number, _ = strconv.Atoi(string(text)); v.Number < 1 && !strings.EqualFold(string(text), "latest") {
+		return fmt.Errorf("%q is not valid; write latest or a number from 1", text)
+	}
+	return nil
+}
 
 // OnInvalid is what a route does with a bad message.
 type OnInvalid string

@@ -8,12 +8,20 @@ import (
 	"kanat/routes"
 )
 
+// stages returns a route that can process messages, but has no ends yet.
+func (s *systems) stages(route *routes.Route, monitor *bridge.Monitor) (*bridge.Route, error) {
+	stages, err := stage.Build(route, s.registries, monitor)
+	return &bridge.Route{Stages: stages, Monitor: monitor, HoldAfter: route.HoldAfter, MaxAge: route.From.MaxAge.Duration}, err
+}
+
 func (s *systems) build(route *routes.Route, monitor *bridge.Monitor) (*bridge.Route, error) {
-	built := &bridge.Route{
-		Dead: s.nats.NewDeadLetters(route), Monitor: monitor, HoldAfter: route.HoldAfter, MaxAge: route.From.MaxAge.Duration,
+	built, err := s.stages(route, monitor)
+	if err != nil {
+		return nil, err
 	}
-	if route.Decode == routes.JSON {
-		built.Stages = append(built.Stages, stage.DecodeJSON{})
+	built.Dead, built.Holds = s.nats.NewDeadLetters(route), s.nats.Holds(route)
+	if route.Remembers() {
+		built.Memory = stage.NewMemory(route, s.nats.NewJournal(route), monitor)
 	}
 	if route.From.Kafka != "" {
 		return built, s.kafkaToStream(route, built)
@@ -22,14 +30,14 @@ func (s *systems) build(route *routes.Route, monitor *bridge.Monitor) (*bridge.R
 }
 
 func (s *systems) kafkaToStream(route *routes.Route, built *bridge.Route) (err error) {
-	sink := s.nats.NewSink(&route.To, built.Monitor)
+	sink := s.nats.NewSink(route, built.Monitor)
 	enrol := func(ctx context.Context, proposed bridge.FirstUse, positioned bool) (_ bridge.FirstUse, err error) {
 		if proposed.Floor, err = sink.End(ctx); err != nil {
 			return proposed, err
 		}
 		return s.nats.Enrol(ctx, route, route.To.Stream, proposed, positioned)
 	}
-	built.Sink, built.Stages = sink, append(built.Stages, stage.NewSubject(&route.To.Subject))
+	built.Sink = sink
 	built.Source, err = s.clusters[route.From.Kafka].NewSource(&route.From, enrol, built.Monitor)
 	return err
 }
@@ -41,6 +49,6 @@ func (s *systems) streamToKafka(route *routes.Route, built *bridge.Route) error 
 		return err
 	}
 	built.Source = s.nats.NewSource(route, election, built.Monitor)
-	built.Sink, built.Stages = cluster.NewSink(route), append(built.Stages, stage.NewTopic(&route.To))
+	built.Sink = cluster.NewSink(route)
 	return nil
 }

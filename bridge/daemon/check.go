@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"sync"
 
 	"kanat/routes"
@@ -16,33 +15,43 @@ type RouteReport struct {
 	From      string `json:"from"`
 	To        string `json:"to"`
 	Guarantee string `json:"guarantee"`
-	// Topics, Notes and Errors come from the brokers. An error is what would hold the route.
+	// Topics, Notes and Errors come from the brokers. An error is what would hold the route, or
+	// reject a topic's newest record; Tried counts those records.
+	Tried  int      `json:"tried,omitempty"`
 	Topics []string `json:"topics,omitempty"`
 	Notes  []string `json:"notes,omitempty"`
 	Errors []string `json:"errors,omitempty"`
 }
 
-// Check describes each route and, with connect, holds it against the brokers. It changes nothing.
-func Check(ctx context.Context, config *routes.Config, connect bool) ([]RouteReport, error) {
-	sorted := config.SortedRoutes()
+// Check describes each route, reads its schema files and, with connect, holds it against the
+// brokers. It changes nothing.
+func (c *Console) Check(ctx context.Context, connect bool) []RouteReport {
+	sorted := c.config.SortedRoutes()
 	reports := make([]RouteReport, len(sorted))
-	for i, route := range sorted {
-		reports[i] = describe(route)
-	}
-	if !connect {
-		return reports, nil
-	}
-	systems, err := newSystems(config, slog.New(slog.DiscardHandler))
-	if err != nil {
-		return nil, err
-	}
-	defer systems.close()
 	var checks sync.WaitGroup
 	for i, route := range sorted {
-		checks.Go(func() { systems.inspect(ctx, route, &reports[i]) })
+		reports[i] = describe(route)
+		reports[i].Notes = echoes(route, sorted)
+		if _, err := c.unmonitored(route); err != nil {
+			reports[i].add(nil, err)
+		} else if connect {
+			checks.Go(func() { c.inspect(ctx, route, &reports[i]) })
+		}
 	}
 	checks.Wait()
-	return reports, nil
+	return reports
+}
+
+// echoes warns of two-way routes that would bring a message back to its stream on another subject.
+func echoes(back *routes.Route, all []*routes.Route) (notes []string) {
+	for _, forth := range all {
+		if back.To.Kafka != "" && back.To.Key.Text == "" && forth.From.Kafka == back.To.Kafka && forth.To.Stream == back.From.Stream &&
+			forth.From.Matches(back.To.Topic.Text) && forth.To.Subject.Uses(routes.KeyField) {
+			notes = append(notes, fmt.Sprintf("a message that starts in NATS is keyed by its whole subject, so route %s stores a copy under another; "+
+				"set to.key to the token that {key} fills in %s", forth.Name, forth.To.Subject.Text))
+		}
+	}
+	return notes
 }
 
 func (r *RouteReport) add(notes []string, err error) {
@@ -73,13 +82,35 @@ func describe(route *routes.Route) RouteReport {
 	return report
 }
 
-func (s *systems) inspect(ctx context.Context, route *routes.Route, report *RouteReport) {
-	if cluster := s.clusters[route.Cluster()]; route.From.Kafka != "" {
+func (c *Console) inspect(ctx context.Context, route *routes.Route, report *RouteReport) {
+	if cluster := c.clusters[route.Cluster()]; route.From.Kafka != "" {
 		topics, notes, err := cluster.InspectFamily(ctx, &route.From)
 		report.Topics = topics
 		report.add(notes, err)
 	} else {
 		report.add(cluster.InspectTarget(ctx, route))
 	}
-	report.add(s.nats.Inspect(ctx, route))
+	report.add(c.nats.Inspect(ctx, route))
+	if registry := c.registries[route.Cluster()]; registry != nil && (len(route.Decode) > 0 || route.Encode != nil) {
+		report.add(nil, registry.Ping(ctx))
+	}
+	if len(report.Errors) == 0 {
+		report.add(nil, c.tryNewest(ctx, route, report))
+	}
+}
+
+func (c *Console) tryNewest(ctx context.Context, route *routes.Route, report *RouteReport) error {
+	newest, err := c.Peek(ctx, route, "")
+	if err == nil {
+		err = c.Try(ctx, route, newest)
+	}
+	if err != nil {
+		return err
+	}
+	for _, m := range newest {
+		if report.Tried++; m.Fault != nil && !m.Fault.Routine {
+			report.add(nil, fmt.Errorf("the newest message, %s/%d, would be a dead letter: %s: %w", m.Cursor, m.Position.Offset, m.Fault.Stage, m.Fault.Reason))
+		}
+	}
+	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"kanat/bridge"
 	"kanat/bridge/kafka"
 	"kanat/bridge/natsio"
+	"kanat/bridge/stage"
+	"kanat/codec"
 	"kanat/routes"
 )
 
@@ -16,14 +18,25 @@ const fillEvery = 5 * time.Second
 
 // systems are the connections that a config's routes share.
 type systems struct {
-	config   *routes.Config
-	nats     *natsio.Conn
-	clusters map[string]*kafka.Cluster
+	config     *routes.Config
+	nats       *natsio.Conn
+	clusters   map[string]*kafka.Cluster
+	registries stage.Registries
 }
 
 // newSystems leaves out clusters that no route uses.
 func newSystems(config *routes.Config, log *slog.Logger) (*systems, error) {
-	s := &systems{config: config, nats: natsio.NewConn(config, log), clusters: map[string]*kafka.Cluster{}}
+	s := &systems{config: config, nats: natsio.NewConn(config, log), clusters: map[string]*kafka.Cluster{}, registries: stage.Registries{}}
+	for name, cluster := range config.Kafka {
+		if cluster.Registry == nil {
+			continue
+		}
+		registry, err := codec.NewRegistry(name, cluster.Registry)
+		if err != nil {
+			return nil, err
+		}
+		s.registries[name] = registry
+	}
 	for _, route := range config.Routes {
 		name := route.Cluster()
 		if s.clusters[name] != nil {

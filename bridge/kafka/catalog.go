@@ -99,22 +99,22 @@ func (c *catalog) batchLimit(topic string) int32 {
 // refusal returns why the topic would refuse a message, where that is certain.
 func (f *topicFacts) refusal(m *bridge.Message) error {
 	if f == nil {
-		return fmt.Errorf("topic %s does not exist", m.Target)
+		return fmt.Errorf("topic %s does not exist", m.Out.Target)
 	}
-	size := len(m.TargetKey) + len(m.Value)
-	for _, header := range m.Headers {
+	size := len(m.Out.Key) + len(m.Out.Value)
+	for _, header := range m.Out.Headers {
 		size += len(header.Name) + len(header.Value)
 	}
 	switch {
-	case m.TargetKey == nil && f.compacted:
-		return fmt.Errorf("topic %s is compacted, and the message has no key", m.Target)
+	case m.Out.Key == nil && f.compacted:
+		return fmt.Errorf("topic %s is compacted, and the message has no key", m.Out.Target)
 	case size <= int(f.maxBytes):
 		return nil
 	case f.described:
-		return fmt.Errorf("the record takes %d bytes, over the max.message.bytes of topic %s, which is %d", size, m.Target, f.maxBytes)
+		return fmt.Errorf("the record takes %d bytes, over the max.message.bytes of topic %s, which is %d", size, m.Out.Target, f.maxBytes)
 	}
 	return fmt.Errorf("the record takes %d bytes, over Kafka's default limit of %d; Kanat needs DescribeConfigs on topic %s to learn of a higher one",
-		size, f.maxBytes, m.Target)
+		size, f.maxBytes, m.Out.Target)
 }
 
 // findTopics leaves out the topics that do not exist, unless it is to create them.

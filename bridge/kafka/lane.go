@@ -43,7 +43,7 @@ type partition struct {
 }
 
 func (p *partition) moveTo(offset int64) {
-	p.Settled = bridge.Position{Epoch: -1, Offset: offset - 1}
+	p.Settled, p.Forget = bridge.Position{Epoch: -1, Offset: offset - 1}, true
 	p.next.Store(offset)
 }
 

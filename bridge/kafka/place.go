@@ -117,7 +117,7 @@ func (p *partition) resume(committed kadm.OffsetResponse) (bool, error) {
 		return false, err
 	}
 	p.moveTo(committed.At)
-	p.Settled.Epoch, p.Target, p.Dead = committed.LeaderEpoch, saved.Target, saved.Dead
+	p.Settled.Epoch, p.Target, p.Dead, p.Forget = committed.LeaderEpoch, saved.Target, saved.Dead, saved.Version == 0
 	return true, nil
 }
 

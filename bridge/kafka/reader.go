@@ -113,24 +113,25 @@ func (r *reader) add(p *partition, fetched kgo.FetchPartition) {
 		}
 	}
 	for _, record := range fetched.Records {
-		m := bridge.Message{
-			Cursor:   &p.Cursor,
-			Position: bridge.Position{Epoch: record.LeaderEpoch, Offset: record.Offset},
-			Path:     p.path,
-			Key:      record.Key, Value: record.Value, Time: record.Timestamp,
-		}
-		if record.Attrs.IsControl() {
-			m.Outcome = bridge.Marker
-		}
-		first := len(r.headers)
-		for _, header := range record.Headers {
-			if header.Key == bridge.PathHeader {
-				m.Path = p.path.Resume(string(header.Value))
-			} else {
-				r.headers = append(r.headers, bridge.Header{Name: header.Key, Value: header.Value})
-			}
-		}
-		m.Headers = r.headers[first:len(r.headers):len(r.headers)]
-		r.batch = append(r.batch, m)
+		r.batch = append(r.batch, bridge.Message{})
+		r.headers = p.fill(&r.batch[len(r.batch)-1], record, r.headers)
 	}
+}
+
+// fill turns an empty message into a record's, with its headers appended to those of others.
+func (p *partition) fill(m *bridge.Message, record *kgo.Record, headers []bridge.Header) []bridge.Header {
+	m.Cursor, m.Position, m.Path = &p.Cursor, bridge.Position{Epoch: record.LeaderEpoch, Offset: record.Offset}, p.path
+	if m.Key, m.Value, m.Time = record.Key, record.Value, record.Timestamp; record.Attrs.IsControl() {
+		m.Outcome = bridge.Marker
+	}
+	first := len(headers)
+	for _, header := range record.Headers {
+		if header.Key == bridge.PathHeader {
+			m.Path = p.path.Resume(string(header.Value))
+		} else {
+			headers = append(headers, bridge.Header{Name: header.Key, Value: header.Value})
+		}
+	}
+	m.Headers = headers[first:len(headers):len(headers)]
+	return headers
 }

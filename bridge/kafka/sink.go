@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -45,6 +46,13 @@ type checkpointed struct {
 // NewSink returns the sink for one route.
 func (c *Cluster) NewSink(route *routes.Route) *Sink {
 	return &Sink{cluster: c, route: route, name: c.routeName(route), catalog: &catalog{cluster: c, limits: map[string]int32{}}}
+}
+
+// NewReplaySink returns a sink for a route's dead letters. It has a transactional id and a
+// checkpoint of its own, so the route's owner goes on undisturbed.
+func (c *Cluster) NewReplaySink(route routes.Route) *Sink {
+	route.ID += ".replay"
+	return c.NewSink(&route)
 }
 
 func (c *Cluster) routeName(route *routes.Route) string { return c.bridge + "." + route.ID }
@@ -96,6 +104,13 @@ func (s *Sink) Release() {
 	}
 }
 
+// Has implements [bridge.ReplaySink]. Each replay gives its bookmark a time of creation of its own.
+func (s *Sink) Has(m *bridge.Message) bool {
+	return slices.ContainsFunc(s.cursor.Saved, func(saved bridge.Bookmark) bool {
+		return saved.Created == s.cursor.Bookmark.Created && saved.Marks[0].Seq >= uint64(m.Position.Offset)
+	})
+}
+
 // Stamp implements [bridge.Sink]. Kafka needs no floor: the checkpoint says what it has.
 func (s *Sink) Stamp(*bridge.Cursor) {}
 
@@ -112,7 +127,7 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 		if !m.Deliverable() {
 			continue
 		}
-		if topic := s.catalog.topics[m.Target]; topic != nil && m.Path.IsLong() && m.Path.Passed(topic.endpoint) {
+		if topic := s.catalog.topics[m.Out.Target]; topic != nil && m.Path.IsLong() && m.Path.Passed(topic.endpoint) {
 			m.Outcome = bridge.Looped
 		} else if err := topic.refusal(m); err != nil {
 			m.Reject("write", err)
@@ -129,7 +144,7 @@ func (s *Sink) learnTopics(ctx context.Context, batch []bridge.Message) error {
 			return
 		}
 		for i := range batch {
-			if batch[i].Deliverable() && !yield(batch[i].Target) {
+			if batch[i].Deliverable() && !yield(batch[i].Out.Target) {
 				return
 			}
 		}
@@ -233,13 +248,16 @@ func (s *Sink) write(ctx context.Context, stretch []bridge.Message) error {
 
 func (s *Sink) record(m *bridge.Message) kgo.Record {
 	first, pathStart := len(s.headers), len(s.paths)
-	for _, header := range m.Headers {
+	for _, header := range m.Out.Headers {
 		s.headers = append(s.headers, kgo.RecordHeader{Key: header.Name, Value: header.Value})
 	}
-	s.paths = m.Path.AppendNext(s.paths, s.catalog.topics[m.Target].endpoint)
+	if m.Replayed {
+		s.headers = append(s.headers, kgo.RecordHeader{Key: bridge.ReplayedHeader, Value: strconv.AppendInt(nil, m.Position.Offset, 10)})
+	}
+	s.paths = m.Path.AppendNext(s.paths, s.catalog.topics[m.Out.Target].endpoint)
 	s.headers = append(s.headers, kgo.RecordHeader{Key: bridge.PathHeader, Value: s.paths[pathStart:]})
-	record := kgo.Record{Topic: m.Target, Key: m.TargetKey, Value: m.Value, Timestamp: m.Time, Headers: s.headers[first:]}
-	if m.TargetKey == nil {
+	record := kgo.Record{Topic: m.Out.Target, Key: m.Out.Key, Value: m.Out.Value, Timestamp: m.Time, Headers: s.headers[first:]}
+	if m.Out.Key == nil {
 		record.Partition = keylessPartition(m)
 	}
 	return record

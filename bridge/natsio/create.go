@@ -71,9 +71,12 @@ func (c *Conn) ensureStream(ctx context.Context, l *link, name string) (*jetstre
 	if err := c.mayCreate(name); err != nil {
 		return nil, err
 	}
-	size := int64(streamBytes)
-	if name == routes.DeadStream {
+	size, discard := int64(streamBytes), jetstream.DiscardNew
+	if routes.IsOwnStream(name) {
 		size = deadBytes
+	}
+	if name == routes.JournalStream {
+		discard = jetstream.DiscardOld // what is forgotten is delivered again, never lost
 	}
 	err = c.create(ctx, l, name, settings, size, func(ctx context.Context, room room) error {
 		_, err := l.js.CreateStream(ctx, jetstream.StreamConfig{
@@ -83,7 +86,7 @@ func (c *Conn) ensureStream(ctx context.Context, l *link, name string) (*jetstre
 			Replicas:          room.replicas,
 			MaxBytes:          room.bytes,
 			MaxAge:            settings.MaxAge.Duration,
-			Discard:           jetstream.DiscardNew,
+			Discard:           discard,
 			Duplicates:        cmp.Or(settings.DuplicateWindow.Duration, min(defaultWindow, cmp.Or(settings.MaxAge.Duration, defaultWindow))),
 			AllowBatchPublish: room.fastIngest,
 		})
@@ -162,7 +165,7 @@ func (c *Conn) mayCreate(name string) error {
 	switch settings := c.config.Streams[name]; {
 	case len(settings.Subjects) == 0:
 		return fmt.Errorf("stream %s does not exist; create it, or write streams.%[1]s.subjects", name)
-	case name != routes.DeadStream && !c.config.NATS.CreateStreams:
+	case !routes.IsOwnStream(name) && !c.config.NATS.CreateStreams:
 		return fmt.Errorf("stream %s does not exist and nats.create_streams is false; create it with: %s", name, addCommand(name, settings))
 	}
 	return nil

@@ -31,6 +31,7 @@ const (
 	objectHeader = "Kanat-Object"
 
 	maxReasonSize = 1000
+	bodyTimeout   = 6 * requestTimeout
 )
 
 // Body is a letter's message: as the letter itself carries it, or as JSON in the object store.
@@ -53,7 +54,7 @@ func (c *Conn) NewDeadLetters(route *routes.Route) *DeadLetters {
 	d := &DeadLetters{route: route.Name, bulky: map[*bridge.Message]bool{}}
 	d.writer = writer{
 		conn: c, stream: routes.DeadStream, done: bridge.Dead, tail: tail{exact: true},
-		filter:  strings.TrimSuffix(routes.DeadSubjects, ">") + c.config.Name + "." + route.ID,
+		filter:  c.ownSubject(routes.DeadSubjects, route.ID),
 		floorOf: func(cursor *bridge.Cursor) *bridge.Floor { return &cursor.Dead },
 		build:   d.letter,
 	}
@@ -74,6 +75,12 @@ func (d *DeadLetters) Prepare(ctx context.Context, batch []bridge.Message) error
 	if bridge.AnyBad(batch) {
 		if err := d.recover(ctx); err != nil {
 			return err
+		}
+	}
+	for i := 0; i < len(batch) && len(d.tail.found) > 0; i++ {
+		// The sink takes a message for delivered if a later one of its key is. The route's memory must not.
+		if m := &batch[i]; m.Fault == nil && (m.Outcome == bridge.Pending || m.Outcome == bridge.Duplicate) && d.tail.holds(m) {
+			m.Fault = &bridge.Fault{Stage: "write", Reason: errors.New("it is a dead letter already"), Routine: true}
 		}
 	}
 	d.skipStored(batch)
@@ -120,7 +127,7 @@ func (d *DeadLetters) letter(m *bridge.Message) *nats.Msg {
 }
 
 func (d *DeadLetters) wrap(m *bridge.Message) nats.Header {
-	header := d.envelope.wrap(m, endpoint(streamIdentity(d.info), d.info, d.filter))
+	header := d.envelope.wrap(m, &bridge.Output{Headers: m.Headers}, endpoint(streamIdentity(d.info), d.info, d.filter))
 	for name, value := range map[string]string{subjectHeader: m.Subject, originHeader: m.Origin} {
 		if value != "" {
 			header.Set(name, string(appendValue(nil, []byte(value))))
@@ -130,7 +137,7 @@ func (d *DeadLetters) wrap(m *bridge.Message) nats.Header {
 }
 
 func (d *DeadLetters) storeBody(ctx context.Context, m *bridge.Message) error {
-	ctx, cancel := context.WithTimeout(ctx, 6*requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, bodyTimeout)
 	defer cancel()
 	store, err := d.link.js.ObjectStore(ctx, routes.DeadBodiesBucket)
 	if errors.Is(err, jetstream.ErrBucketNotFound) {

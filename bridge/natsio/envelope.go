@@ -22,6 +22,8 @@ const (
 	// orderHeader gives, for each of the record's headers in turn, the index of its name among
 	// the sorted names. NATS keeps no order between names. It is left out if they came sorted.
 	orderHeader = "Kafka-Order"
+	// positionHeader holds the position when dedup.id has taken Nats-Msg-Id.
+	positionHeader = "Kanat-Position"
 )
 
 // envelope builds the headers of one message after another, reusing its memory.
@@ -34,15 +36,23 @@ type envelope struct {
 }
 
 // wrap returns the headers for a message that goes to an endpoint, valid until the next call.
-func (e *envelope) wrap(m *bridge.Message, to bridge.Endpoint) nats.Header {
+func (e *envelope) wrap(m *bridge.Message, out *bridge.Output, to bridge.Endpoint) nats.Header {
 	e.text, e.names, e.ends = e.text[:0], e.names[:0], e.ends[:0]
-	for _, header := range m.Headers {
+	for _, header := range out.Headers {
 		e.add(escapeName(header.Name), appendValue(e.text, header.Value))
 	}
 	if !slices.IsSorted(e.names) {
 		e.add(orderHeader, appendOrder(e.text, e.names))
 	}
-	e.add(nats.MsgIdHdr, m.AppendID(e.text))
+	if out.ID == nil {
+		e.add(nats.MsgIdHdr, m.AppendID(e.text))
+	} else {
+		e.add(nats.MsgIdHdr, appendValue(e.text, out.ID))
+		e.add(positionHeader, m.AppendID(e.text))
+	}
+	if m.Replayed {
+		e.add(bridge.ReplayedHeader, strconv.AppendInt(e.text, m.Position.Offset, 10))
+	}
 	e.add(keyHeader, appendValue(e.text, m.Key))
 	e.add(sourceHeader, appendSource(e.text, m))
 	e.add(timestampHeader, strconv.AppendInt(e.text, m.Time.UnixMilli(), 10))
@@ -77,6 +87,9 @@ func (e *envelope) finish() nats.Header {
 }
 
 func appendSource(text []byte, m *bridge.Message) []byte {
+	if m.Replayed {
+		return appendValue(text, []byte(m.Origin))
+	}
 	start, c := len(text), m.Cursor
 	if text = append(text, c.Stream...); c.Stream == "" {
 		text = append(append(append(text, c.Cluster...), '/'), c.Topic...)
@@ -105,7 +118,7 @@ func appendOrder(text []byte, names []string) []byte {
 func headerBound(m *bridge.Message) int {
 	const fixed, perHeader = 1500, 48
 	size := fixed + len(m.Path) + 2*len(m.Key)
-	for _, header := range m.Headers {
+	for _, header := range m.Out.Headers {
 		size += perHeader + 3*len(header.Name) + 2*len(header.Value)
 	}
 	return size
@@ -147,13 +160,16 @@ func Unwrap(m *bridge.Message, header nats.Header, data []byte) {
 			m.Headers = append(m.Headers, bridge.Header{Name: name, Value: append([]byte{}, text...)})
 		}
 	}
+	if letter := header.Get(bridge.ReplayedHeader); letter != "" {
+		m.Headers = append(m.Headers, bridge.Header{Name: bridge.ReplayedHeader, Value: []byte(letter)})
+	}
 }
 
 func isEnvelope(name string, wrapped bool) bool {
 	switch name {
 	case nats.MsgIdHdr:
 		return wrapped // another publisher's id is worth keeping
-	case keyHeader, sourceHeader, timestampHeader, tombstoneHeader, orderHeader, bridge.PathHeader:
+	case keyHeader, sourceHeader, timestampHeader, tombstoneHeader, orderHeader, positionHeader, bridge.PathHeader, bridge.ReplayedHeader:
 		return true
 	}
 	return strings.HasPrefix(name, serverPrefix)
@@ -181,4 +197,16 @@ func headerOrder(header nats.Header, names []string) []int {
 		return written
 	}
 	return sorted
+}
+
+// Preview returns the headers that a message would be published with, less those that only a
+// running route can give it.
+func Preview(m *bridge.Message) nats.Header {
+	header := (&envelope{}).wrap(m, &m.Out, bridge.Endpoint{})
+	if m.Out.ID == nil {
+		delete(header, nats.MsgIdHdr)
+	}
+	delete(header, positionHeader)
+	delete(header, bridge.PathHeader)
+	return header
 }

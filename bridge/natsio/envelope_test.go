@@ -42,7 +42,8 @@ func checkRoundTrip(t *testing.T, e *envelope, record bridge.Message) {
 	t.Helper()
 	sent := record
 	sent.Cursor, sent.Path = testCursor, bridge.NewEndpoint("a", "b").Path()
-	header := e.wrap(&sent, bridge.NewEndpoint("c", "d"))
+	sent.Out.Headers = sent.Headers
+	header := e.wrap(&sent, &sent.Out, bridge.NewEndpoint("c", "d"))
 	if size := headerSize(header); size > headerBound(&sent) {
 		t.Errorf("the headers take %d bytes, over their bound of %d", size, headerBound(&sent))
 	}
@@ -97,6 +98,9 @@ func FuzzUnwrap(f *testing.F) {
 				own += len(values)
 			}
 		}
+		if header.Get(bridge.ReplayedHeader) != "" {
+			own++
+		}
 		if len(m.Headers) != own || !bytes.Equal(m.Value, []byte("data")) {
 			t.Errorf("%q gave the headers %q and the value %q", header, m.Headers, m.Value)
 		}
@@ -119,7 +123,7 @@ func TestEnvelopeFormat1(t *testing.T) {
 	}
 	record.Cursor = &bridge.Cursor{ID: bridge.CursorID("scope"), Cluster: "main", Topic: "events", Partition: 3}
 	record.Position, record.Path = bridge.Position{Epoch: 7, Offset: 42}, bridge.NewEndpoint("cluster", "events").Path()
-	if written := (&envelope{}).wrap(&record, bridge.NewEndpoint("stream", "subject")); !reflect.DeepEqual(written, stored) {
+	if written := (&envelope{}).wrap(&record, &bridge.Output{Headers: record.Headers}, bridge.NewEndpoint("stream", "subject")); !reflect.DeepEqual(written, stored) {
 		t.Errorf("wrote %q", written)
 	}
 }

@@ -53,8 +53,13 @@ func publishFast(ctx context.Context, w *writer, messages []*bridge.Message) (ui
 		highest, err := publishGated(ctx, w, messages)
 		return max(highest, final.Seq), err
 	}
+	// The server does not say which ids it has dropped. The stream's growth shows how many, or at
+	// least as many as other writers have not made up for.
+	repeats := len(messages) - int(final.Seq-min(final.Seq, w.floor.Seq))
 	for _, m := range messages {
-		m.Outcome = w.done
+		if m.Outcome = w.done; repeats > 0 && m.Out.ID != nil {
+			m.Outcome, repeats = bridge.Duplicate, repeats-1
+		}
 	}
 	return final.Seq, nil
 }
@@ -82,8 +87,8 @@ func (w *writer) awaitBatch(ctx context.Context, count int) (ack, error) {
 // endsAt reports whether the batch's last message is the one stored at seq, which proves a quorum
 // for all before it. The probe expects an impossible sequence, so it is never stored itself.
 func (w *writer) endsAt(ctx context.Context, last *bridge.Message, seq uint64) bool {
-	probe := &nats.Msg{Subject: last.Target, Reply: w.inbox.newRound() + "probe", Header: nats.Header{
-		nats.MsgIdHdr:           {string(last.AppendID(nil))},
+	probe := &nats.Msg{Subject: last.Out.Target, Reply: w.inbox.newRound() + "probe", Header: nats.Header{
+		nats.MsgIdHdr:           {w.build(last).Header.Get(nats.MsgIdHdr)},
 		nats.ExpectedLastSeqHdr: {strconv.FormatInt(math.MaxInt64, 10)},
 	}}
 	if w.link.PublishMsg(probe) != nil {

@@ -16,7 +16,7 @@ import (
 func publishGated(ctx context.Context, w *writer, messages []*bridge.Message) (highest uint64, err error) {
 	ready, successors := chainByKey(messages)
 	reply := append(make([]byte, 0, maxReplySize), w.inbox.newRound()...)
-	expected := []string{w.stream}
+	expected, resent := []string{w.stream}, make([]bool, len(messages))
 	for inFlight := 0; len(ready) > 0 || inFlight > 0; inFlight-- {
 		for ; len(ready) > 0 && inFlight < maxInFlight; ready, inFlight = ready[1:], inFlight+1 {
 			if err := w.guard(ctx); err != nil {
@@ -25,6 +25,7 @@ func publishGated(ctx context.Context, w *writer, messages []*bridge.Message) (h
 			m := messages[ready[0]]
 			msg := w.build(m)
 			msg.Header[nats.ExpectedStreamHdr] = expected
+			resent[ready[0]] = m.Sent
 			msg.Reply, m.Sent = string(strconv.AppendInt(reply, int64(ready[0]), 10)), true
 			if err := w.link.PublishMsg(msg); err != nil {
 				return 0, err
@@ -42,6 +43,9 @@ func publishGated(ctx context.Context, w *writer, messages []*bridge.Message) (h
 			return 0, fmt.Errorf("an acknowledgement came for %q, which was not in flight", suffix)
 		}
 		messages[index].Outcome, highest = w.done, max(highest, answer.Seq)
+		if messages[index].Out.ID != nil && answer.Duplicate && (answer.Seq <= w.floor.Seq || !resent[index]) {
+			messages[index].Outcome = bridge.Duplicate
+		}
 		if next := successors[index]; next > 0 {
 			ready = append(ready, next)
 		}

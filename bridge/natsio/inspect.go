@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"kanat/bridge"
 	"kanat/routes"
 )
 
@@ -24,7 +25,7 @@ func (c *Conn) Inspect(ctx context.Context, route *routes.Route) (notes []string
 	info, err := l.info(ctx, name)
 	switch {
 	case err == nil && route.To.Stream != "":
-		return slices.Concat(caveats(info), writeCaveats(info, &route.To), differences(&info.Config, settings)), unfit(info, &route.To)
+		return slices.Concat(caveats(info), writeCaveats(info, &route.To), differences(&info.Config, settings)), unfit(info, route)
 	case err == nil:
 		return append(caveats(info), differences(&info.Config, settings)...), unreadable(info, &route.From)
 	case !errors.Is(err, jetstream.ErrStreamNotFound):
@@ -52,4 +53,26 @@ func (c *Conn) Fill(ctx context.Context, stream string) (float64, error) {
 		return 0, err
 	}
 	return fill(info), nil
+}
+
+// Newest returns the last message of a route's source, if it has one, and the sequence after the stream's end.
+func (c *Conn) Newest(ctx context.Context, from *routes.From) (_ []bridge.Message, end int64, _ error) {
+	l, err := c.link(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := l.info(ctx, from.Stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, 0, nil
+	} else if err != nil {
+		return nil, 0, c.explain(err)
+	}
+	end = int64(info.State.LastSeq) + 1
+	last, err := l.get(ctx, from.Stream, getRequest{Last: from.Subject})
+	if last == nil {
+		return nil, end, c.explain(err)
+	}
+	m := bridge.Message{Cursor: &bridge.Cursor{Stream: from.Stream}, Position: bridge.Position{Offset: int64(last.Seq)}, Time: last.Time}
+	restore(&m, last.Subject, last.header(), last.Data, &bridge.Arena{})
+	return []bridge.Message{m}, end, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -38,7 +39,7 @@ type lane struct {
 func (l *lane) Fetch(ctx context.Context) ([]bridge.Message, error) {
 	l.deliveries = nil
 	if l.paused {
-		bridge.Sleep(ctx, saveEvery)
+		bridge.Sleep(ctx, time.Second)
 		return l.read(nil), context.Cause(ctx)
 	}
 	deliveries, err := l.puller.next(ctx)
@@ -82,15 +83,18 @@ func (l *lane) Advance([]*bridge.Cursor) {
 func (l *lane) acknowledge() {
 	each := l.puller.consumer.Config.AckPolicy == jetstream.AckExplicitPolicy
 	var highest delivery
-	for _, d := range l.deliveries {
+	l.deliveries = slices.DeleteFunc(l.deliveries, func(d delivery) bool {
 		switch {
-		case d.msg == nil || d.seq > uint64(l.cursor.Settled.Offset):
+		case d.seq > uint64(l.cursor.Settled.Offset):
+			return false
+		case d.msg == nil:
 		case each:
 			_ = l.link.Publish(d.msg.Reply, nil)
 		case d.seq > highest.seq:
 			highest = d
 		}
-	}
+		return true
+	})
 	if highest.msg != nil {
 		_ = l.link.Publish(highest.msg.Reply, nil)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"kanat/bridge"
@@ -46,7 +47,8 @@ func (l *lane) read(deliveries []delivery) []bridge.Message {
 		if m := &l.batch[len(l.batch)-1]; d.msg == nil || l.cursor.Bookmark.Covers(d.msg.Subject, d.seq) {
 			m.Outcome = bridge.Marker
 		} else {
-			l.fill(m, d)
+			m.Time, m.Path = time.Unix(0, d.time), endpoint(l.identity, l.info, d.msg.Subject).Path().Resume(d.msg.Header.Get(bridge.PathHeader))
+			restore(m, d.msg.Subject, d.msg.Header, d.msg.Data, &l.keys)
 		}
 	}
 	if gap.count > 0 {
@@ -55,17 +57,16 @@ func (l *lane) read(deliveries []delivery) []bridge.Message {
 	return l.batch
 }
 
-func (l *lane) fill(m *bridge.Message, d delivery) {
-	header := d.msg.Header
-	m.Subject, m.Time = d.msg.Subject, time.Unix(0, d.time)
-	m.Path = endpoint(l.identity, l.info, m.Subject).Path().Resume(header.Get(bridge.PathHeader))
+// restore gives a message what a stream holds of it.
+func restore(m *bridge.Message, subject string, header nats.Header, data []byte, keys *bridge.Arena) {
+	m.Subject = subject
 	if origin := header.Get(sourceHeader); origin != "" {
 		m.Origin = string(parseValue(origin))
 	}
 	if header[keyHeader] == nil {
-		m.Key = l.keys.Keep([]byte(m.Subject))
+		m.Key = keys.Keep([]byte(subject))
 	}
-	Unwrap(m, header, d.msg.Data)
+	Unwrap(m, header, data)
 }
 
 // removedUpTo takes the last of the sequences that the consumer has just passed over, and returns

@@ -54,12 +54,7 @@ func (c *Conn) Enrol(ctx context.Context, route *routes.Route, to string, propos
 	if err != nil {
 		return proposed, err
 	}
-	if revision == 0 {
-		_, err = bucket.Create(ctx, key, value)
-	} else {
-		_, err = bucket.Update(ctx, key, value, revision)
-	}
-	if errors.Is(err, jetstream.ErrKeyExists) {
+	if _, err = swap(ctx, bucket, key, value, revision); errors.Is(err, jetstream.ErrKeyExists) {
 		return proposed, fmt.Errorf("another instance recorded the route first: %w", bridge.ErrReopen)
 	} else if err != nil {
 		return proposed, c.stateError(err)

@@ -13,8 +13,8 @@ import (
 )
 
 // unfit returns why a stream cannot keep a route's guarantee, or nil.
-func unfit(info *jetstream.StreamInfo, to *routes.To) error {
-	config := &info.Config
+func unfit(info *jetstream.StreamInfo, route *routes.Route) error {
+	config, to, window := &info.Config, &route.To, route.Dedup.Window.Duration
 	var fault string
 	switch {
 	case config.NoAck:
@@ -27,6 +27,8 @@ func unfit(info *jetstream.StreamInfo, to *routes.To) error {
 		fault = "holds counters, not messages"
 	case config.Duplicates <= 0:
 		fault = "has no duplicate window; set duplicate_window on it"
+	case window != 0 && window != config.Duplicates:
+		fault = fmt.Sprintf("drops repeats for %s, so it cannot honour a dedup.window of %s; change its duplicate window, or remove the key", config.Duplicates, window)
 	case !to.Subject.CanFit(config.Subjects):
 		fault = fmt.Sprintf("takes %s, not %s", strings.Join(config.Subjects, ", "), to.Subject.Text)
 	case volatility(info) != "" && !to.AllowVolatile:

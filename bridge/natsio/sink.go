@@ -26,6 +26,7 @@ const (
 // Sink writes a route's messages to a stream.
 type Sink struct {
 	writer
+	route    *routes.Route
 	to       *routes.To
 	monitor  *bridge.Monitor
 	envelope envelope
@@ -36,8 +37,9 @@ type Sink struct {
 }
 
 // NewSink returns the sink for one route.
-func (c *Conn) NewSink(to *routes.To, monitor *bridge.Monitor) *Sink {
-	s := &Sink{to: to, monitor: monitor}
+func (c *Conn) NewSink(route *routes.Route, monitor *bridge.Monitor) *Sink {
+	to := &route.To
+	s := &Sink{route: route, to: to, monitor: monitor}
 	s.writer = writer{
 		conn: c, stream: to.Stream, filter: to.Subject.Filter(), done: bridge.Delivered,
 		floorOf: func(cursor *bridge.Cursor) *bridge.Floor { return &cursor.Target },
@@ -45,6 +47,17 @@ func (c *Conn) NewSink(to *routes.To, monitor *bridge.Monitor) *Sink {
 	}
 	return s
 }
+
+// NewReplaySink returns a sink for a route's dead letters.
+func (c *Conn) NewReplaySink(route routes.Route, monitor *bridge.Monitor) *Sink {
+	route.To.OnLoss = routes.Continue // letters that a lost stream had are still letters
+	s := c.NewSink(&route, monitor)
+	s.tail.exact = true
+	return s
+}
+
+// Has implements [bridge.ReplaySink].
+func (s *Sink) Has(m *bridge.Message) bool { return s.tail.holds(m) }
 
 // End returns where the stream ends now, and creates the stream if need be.
 func (s *Sink) End(ctx context.Context) (bridge.Floor, error) { return s.look(ctx, true) }
@@ -56,7 +69,7 @@ func (s *Sink) Resume(ctx context.Context, cursors []*bridge.Cursor, guard bridg
 		return err
 	}
 	s.compared.Do(func() { s.conn.warnOfDifferences(s.info, s.monitor) })
-	if err := unfit(s.info, s.to); err != nil {
+	if err := unfit(s.info, s.route); err != nil {
 		return err
 	}
 	if err := s.mendLoss(cursors, end); err != nil {
@@ -77,7 +90,7 @@ func (s *Sink) mendLoss(cursors []*bridge.Cursor, end bridge.Floor) error {
 		if loss = "was deleted and created again"; floor.Created == end.Created {
 			loss = fmt.Sprintf("ends at sequence %d, below the confirmed %d", end.Seq, floor.Seq)
 		}
-		if s.to.OnLoss == routes.Refill {
+		if cursor.Forget = true; s.to.OnLoss == routes.Refill {
 			cursor.Rewind()
 		}
 	}
@@ -97,7 +110,7 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 	if err := s.recover(ctx); err != nil {
 		return err
 	}
-	if err := unfit(s.info, s.to); err != nil {
+	if err := unfit(s.info, s.route); err != nil {
 		s.unsure = true // look again at the next attempt
 		return err
 	}
@@ -109,11 +122,11 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 		case !m.Deliverable():
 		case m.Path.IsLong() && m.Path.Passed(s.endpoint(m)):
 			m.Outcome = bridge.Looped
-		case len(m.Target) > maxSubjectSize:
-			m.Reject("subject", fmt.Errorf("the subject has %d bytes, over the limit of %d", len(m.Target), maxSubjectSize))
-		case !alwaysFits && !slices.ContainsFunc(s.info.Config.Subjects, func(p string) bool { return routes.Covers(p, m.Target) }):
+		case len(m.Out.Target) > maxSubjectSize:
+			m.Reject("subject", fmt.Errorf("the subject has %d bytes, over the limit of %d", len(m.Out.Target), maxSubjectSize))
+		case !alwaysFits && !slices.ContainsFunc(s.info.Config.Subjects, func(p string) bool { return routes.Covers(p, m.Out.Target) }):
 			m.Reject("subject", fmt.Errorf("the subject is outside stream %s, which takes %s", s.stream, strings.Join(s.info.Config.Subjects, ", ")))
-		case headerBound(m) > min(maxHeaderSize, limit-len(m.Value)):
+		case headerBound(m) > min(maxHeaderSize, limit-len(m.Out.Value)):
 			if err := s.checkSize(s.message(m), limit); err != nil {
 				m.Reject("write", err)
 			}
@@ -141,12 +154,12 @@ func (s *Sink) Write(ctx context.Context, batch []bridge.Message) error {
 }
 
 func (s *Sink) message(m *bridge.Message) *nats.Msg {
-	s.msg = nats.Msg{Subject: m.Target, Header: s.envelope.wrap(m, s.endpoint(m)), Data: m.Value}
+	s.msg = nats.Msg{Subject: m.Out.Target, Header: s.envelope.wrap(m, &m.Out, s.endpoint(m)), Data: m.Out.Value}
 	return &s.msg
 }
 
 func (s *Sink) endpoint(m *bridge.Message) bridge.Endpoint {
-	return endpoint(s.identity, s.info, m.Target)
+	return endpoint(s.identity, s.info, m.Out.Target)
 }
 
 func streamIdentity(info *jetstream.StreamInfo) string {

@@ -3,11 +3,15 @@ package natsio
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"kanat/bridge"
 	"kanat/routes"
 )
 
@@ -15,6 +19,8 @@ import (
 const (
 	firstUseKind = "route"
 	bookmarkKind = "bookmark"
+	holdsKind    = "holds"
+	replayKind   = "replay"
 )
 
 // stateKey encodes names, because keys allow only ASCII.
@@ -44,4 +50,71 @@ func (c *Conn) stateBucket(ctx context.Context) (jetstream.KeyValue, error) {
 		return nil, err
 	}
 	return l.js.KeyValue(ctx, routes.StateBucket)
+}
+
+// ownSubject is a route's subject in one of Kanat's own streams.
+func (c *Conn) ownSubject(subjects, routeID string) string {
+	return strings.TrimSuffix(subjects, ">") + c.config.Name + "." + routeID
+}
+
+// versioned is an entry of the bucket. Its JSON names are a released format.
+type versioned[T any] struct {
+	Version int `json:"kanat"`
+	Value   T   `json:"value"`
+}
+
+// readState returns an entry and its revision, which is 0 if there is none.
+func readState[T any](ctx context.Context, bucket jetstream.KeyValue, key string) (value T, revision uint64, _ error) {
+	stored, err := bucket.Get(ctx, key)
+	if errors.Is(err, jetstream.ErrKeyNotFound) {
+		return value, 0, nil
+	} else if err != nil {
+		return value, 0, err
+	}
+	var entry versioned[T]
+	if err = json.Unmarshal(stored.Value(), &entry); entry.Version != entryVersion {
+		err = fmt.Errorf("%s is in format %d, which this Kanat does not know; upgrade this instance", key, entry.Version)
+	}
+	return entry.Value, stored.Revision(), err
+}
+
+// writeState fails with [jetstream.ErrKeyExists] if the entry is no longer at the revision.
+func writeState[T any](ctx context.Context, bucket jetstream.KeyValue, key string, value T, revision uint64) (uint64, error) {
+	text, err := json.Marshal(versioned[T]{entryVersion, value})
+	if err != nil {
+		return 0, err
+	}
+	return swap(ctx, bucket, key, text, revision)
+}
+
+func swap(ctx context.Context, bucket jetstream.KeyValue, key string, value []byte, revision uint64) (uint64, error) {
+	if revision == 0 {
+		return bucket.Create(ctx, key, value)
+	}
+	return bucket.Update(ctx, key, value, revision)
+}
+
+// Holds returns a route's [bridge.Holds].
+func (c *Conn) Holds(route *routes.Route) bridge.Holds {
+	key := c.stateKey(holdsKind, route.ID)
+	return func(ctx context.Context, change func([]bridge.Hold) []bridge.Hold) ([]bridge.Hold, error) {
+		ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+		defer cancel()
+		bucket, err := c.stateBucket(ctx)
+		for err == nil || errors.Is(err, jetstream.ErrKeyExists) {
+			var was []bridge.Hold
+			var revision uint64
+			if was, revision, err = readState[[]bridge.Hold](ctx, bucket, key); err != nil {
+				break
+			}
+			now := change(slices.Clone(was))
+			if !slices.Equal(now, was) {
+				_, err = writeState(ctx, bucket, key, now, revision)
+			}
+			if err == nil {
+				return now, nil
+			}
+		}
+		return nil, c.stateError(err)
+	}
 }

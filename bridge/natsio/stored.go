@@ -14,7 +14,9 @@ import (
 type stored struct {
 	Seq     uint64    `json:"seq"`
 	Time    time.Time `json:"time"`
+	Subject string    `json:"subject"`
 	Headers []byte    `json:"hdrs"`
+	Data    []byte    `json:"data"`
 }
 
 // header is nil if the headers do not parse, and then they are not Kanat's.
@@ -23,15 +25,27 @@ func (s *stored) header() nats.Header {
 	return header
 }
 
-// next returns the first message under a filter at or after a sequence, or nil. Only the leader
-// answers this request, unlike a direct get or a consumer, and it works on every kind of retention.
+// next returns the first message under a filter at or after a sequence, or nil.
 func (l *link) next(ctx context.Context, stream, filter string, seq uint64) (*stored, error) {
+	found, err := l.get(ctx, stream, getRequest{Seq: seq, Next: filter})
+	if found != nil && found.Seq < seq {
+		return nil, fmt.Errorf("asked for sequence %d or later and got %d", seq, found.Seq)
+	}
+	return found, err
+}
+
+type getRequest struct {
+	Seq  uint64 `json:"seq,omitempty"`
+	Next string `json:"next_by_subj,omitempty"`
+	Last string `json:"last_by_subj,omitempty"`
+}
+
+// get returns nil if there is no such message. Only the leader answers this request, unlike a
+// direct get or a consumer, and it works on every kind of retention.
+func (l *link) get(ctx context.Context, stream string, wanted getRequest) (*stored, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request, err := json.Marshal(struct {
-		Seq    uint64 `json:"seq"`
-		Filter string `json:"next_by_subj"`
-	}{seq, filter})
+	request, err := json.Marshal(wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -50,8 +64,6 @@ func (l *link) next(ctx context.Context, stream, filter string, seq uint64) (*st
 		return nil, nil
 	case response.Error != nil:
 		return nil, response.Error
-	case response.Message.Seq < seq:
-		return nil, fmt.Errorf("asked for sequence %d or later and got %d", seq, response.Message.Seq)
 	}
 	return &response.Message, nil
 }

@@ -1,6 +1,7 @@
 package natsio
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"sync"
@@ -17,7 +18,7 @@ const scanners = 16
 // tail is what a stream holds beyond the settled positions. It protects against repeats for any
 // length of time, where the duplicate window does so for minutes.
 type tail struct {
-	// exact is for dead letters, where one message says nothing about the others of its key.
+	// exact is for dead letters and their replay, where one message says nothing about the others of its key.
 	exact bool
 
 	mu      sync.Mutex
@@ -65,7 +66,7 @@ func (t *tail) scan(ctx context.Context, l *link, floor bridge.Floor, first, las
 }
 
 func (t *tail) note(header nats.Header, floor bridge.Floor) {
-	key := header.Get(nats.MsgIdHdr)
+	key := cmp.Or(header.Get(positionHeader), header.Get(nats.MsgIdHdr))
 	cursorID, position, ours := bridge.ParseID(key)
 	cursor := t.cursors[cursorID]
 	if !ours || cursor == nil || passed(cursor, position) {

@@ -1,48 +1,104 @@
 package stage
 
 import (
+	"context"
 	"strconv"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"kanat/bridge"
 	"kanat/codec"
 	"kanat/routes"
 )
 
-// fields gives templates the fields of one message at a time.
+// fields is the message in hand as templates and filters see it. A route's stages share one.
 type fields struct {
 	message *bridge.Message
-	paths   map[string]codec.JSONPath
-	text    []byte
+	// value and key are JSON, or nil where nothing was decoded.
+	value, key []byte
+	// partial is why the value's JSON lacks some of its payload.
+	partial error
+
+	paths map[string]codec.JSONPath
+	text  []byte
+}
+
+// Process implements [bridge.Stage]: it comes first, and takes the next message in hand.
+func (f *fields) Process(_ context.Context, m *bridge.Message) error {
+	f.message, f.value, f.key, f.partial = m, nil, nil, nil
+	return nil
 }
 
 // Lookup implements [routes.Values].
 func (f *fields) Lookup(field routes.Field) ([]byte, routes.Presence) {
 	m := f.message
 	switch field.Kind {
-	case routes.TopicField:
-		if m.Cursor.Stream != "" {
-			return f.nth(m.Origin, "/", 2)
+	case routes.TopicField, routes.PartitionField:
+		topic, partition, known := m.Topic()
+		if !known {
+			return nil, routes.Missing
+		} else if field.Kind == routes.TopicField {
+			return f.found(topic)
 		}
-		return f.found(m.Cursor.Topic)
-	case routes.PartitionField:
-		if m.Cursor.Stream != "" {
-			return f.nth(m.Origin, "/", 3)
-		}
-		f.text = strconv.AppendInt(f.text[:0], int64(m.Cursor.Partition), 10)
+		f.text = strconv.AppendInt(f.text[:0], int64(partition), 10)
 		return f.text, routes.Present
 	case routes.SubjectField:
-		if field.Token == 0 {
-			return f.found(m.Subject)
-		}
-		return f.nth(m.Subject, ".", field.Token)
-	case routes.KeyField:
-		return orElse(m.Key, routes.Null)
+		return f.subject(field.Token)
 	case routes.HeaderField:
 		return orElse(m.Header(field.Name), routes.Missing)
+	case routes.KeyField:
+		if m.Key == nil || f.key == nil && field.Name == "" {
+			return orElse(m.Key, routes.Null)
+		}
 	default:
-		return f.value(field.Name)
+		if m.Value == nil {
+			return nil, routes.Null
+		}
 	}
+	found := f.json(field)
+	if text, plain := codec.Text(found); plain {
+		return f.found(text)
+	} else if field.Name == "" {
+		return f.found(found.Raw) // a key that is a record
+	}
+	return nil, routes.Missing
+}
+
+// json finds a field of the value or the key. A key that is not decoded may be JSON as it is.
+func (f *fields) json(field routes.Field) gjson.Result {
+	json := f.value
+	if field.Kind == routes.KeyField {
+		if f.key == nil && codec.CheckJSON(f.message.Key) == nil {
+			return f.path(field.Name).Find(f.message.Key)
+		}
+		json = f.key
+	}
+	return f.path(field.Name).Find(json)
+}
+
+func (f *fields) path(dotted string) codec.JSONPath {
+	path, compiled := f.paths[dotted]
+	if !compiled {
+		path = codec.NewJSONPath(dotted)
+		f.paths[dotted] = path
+	}
+	return path
+}
+
+// native returns a field as an expression sees it: nil if it is absent.
+func (f *fields) native(field routes.Field) (any, error) {
+	if field.Kind == routes.ValueField || field.Kind == routes.KeyField && (f.key != nil || field.Name != "") {
+		return codec.Native(f.json(field))
+	}
+	text, presence := f.Lookup(field)
+	switch {
+	case presence != routes.Present:
+		return nil, nil
+	case field.Kind == routes.PartitionField:
+		return strconv.Atoi(string(text))
+	}
+	return string(text), nil
 }
 
 func (f *fields) found(text string) ([]byte, routes.Presence) {
@@ -50,9 +106,12 @@ func (f *fields) found(text string) ([]byte, routes.Presence) {
 	return f.text, routes.Present
 }
 
-// nth returns a token, counted from 1, with its escapes undone.
-func (f *fields) nth(text, separator string, n int) ([]byte, routes.Presence) {
-	for token := range strings.SplitSeq(text, separator) {
+// subject returns a token, counted from 1 and with its escapes undone, or with 0 the whole subject.
+func (f *fields) subject(n int) ([]byte, routes.Presence) {
+	if n == 0 {
+		return f.found(f.message.Subject)
+	}
+	for token := range strings.SplitSeq(f.message.Subject, ".") {
 		if n--; n > 0 {
 			continue
 		}
@@ -62,22 +121,6 @@ func (f *fields) nth(text, separator string, n int) ([]byte, routes.Presence) {
 		return nil, routes.Null
 	}
 	return nil, routes.Missing
-}
-
-func (f *fields) value(dotted string) ([]byte, routes.Presence) {
-	if f.message.Value == nil {
-		return nil, routes.Null
-	}
-	path, compiled := f.paths[dotted]
-	if !compiled {
-		path = codec.NewJSONPath(dotted)
-		f.paths[dotted] = path
-	}
-	text, found := path.Text(f.message.Value)
-	if !found {
-		return nil, routes.Missing
-	}
-	return f.found(text)
 }
 
 func orElse(text []byte, absent routes.Presence) ([]byte, routes.Presence) {

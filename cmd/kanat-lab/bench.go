@@ -8,10 +8,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
 
+	"kanat/routes"
 	"kanat/test/rig"
 )
 
@@ -31,6 +34,9 @@ type workload struct {
 	noFastIngest                     bool
 	// back is true for the way from the stream to the topic.
 	back bool
+	// format is what the topic holds, where the stream holds JSON; steps are more lines for the route.
+	format routes.Format
+	steps  string
 }
 
 func (w workload) String() string {
@@ -41,8 +47,14 @@ func (w workload) String() string {
 	if w.noFastIngest {
 		text += ", no fast ingest"
 	}
-	return text
+	return text + strings.ReplaceAll(w.steps, "\n   ", ";")
 }
+
+const (
+	byID     = "\n    dedup: {id: '{value.message_uuid}'}"
+	byEntity = "\n    dedup: {entity: '{key}', version: '{value.n}'}"
+	toJSON   = "\n    encode: json"
+)
 
 func workloads() []workload {
 	return []workload{
@@ -55,19 +67,28 @@ func workloads() []workload {
 		{name: "back", messages: 1_000_000, size: 256, keys: 1000, partitions: 8, back: true},
 		{name: "back-large", messages: 150_000, size: 4096, keys: 1000, partitions: 8, back: true},
 		{name: "back-latency", messages: 6000, size: 256, keys: 1000, partitions: 8, rate: 1000, back: true},
+		{name: "avro", messages: 600_000, size: 256, keys: 1000, partitions: 8, format: routes.Avro, steps: "\n    decode: avro" + toJSON + byID},
+		{name: "protobuf", messages: 600_000, size: 256, keys: 1000, partitions: 8, format: routes.Protobuf, steps: "\n    decode: protobuf" + toJSON + byID},
+		{name: "json-schema", messages: 600_000, size: 256, keys: 1000, partitions: 8, format: routes.JSON, steps: toJSON + byID},
+		{name: "entities", messages: 600_000, size: 256, keys: 100_000, partitions: 8, steps: byEntity},
+		{name: "back-avro", messages: 600_000, size: 256, keys: 1000, partitions: 8, back: true, format: routes.Avro, steps: "\n    encode: {format: avro, subject: avro}"},
+		{name: "back-protobuf", messages: 600_000, size: 256, keys: 1000, partitions: 8, back: true, format: routes.Protobuf, steps: "\n    encode: {format: protobuf, subject: protobuf}"},
+		{name: "back-json-schema", messages: 600_000, size: 256, keys: 1000, partitions: 8, back: true, format: routes.JSON, steps: "\n    encode: {format: json, subject: json}"},
+		{name: "back-entities", messages: 1_000_000, size: 256, keys: 100_000, partitions: 8, back: true, steps: byEntity},
 	}
 }
 
 type bench struct {
-	only                    []string
-	peers, backPeers        []string
-	kanat, jars, natsServer string
-	rounds, replicas        int
-	custom                  workload
-	limit                   time.Duration
+	only                        []string
+	peers, backPeers, avroPeers []string
+	kanat, jars, natsServer     string
+	rounds, replicas            int
+	custom                      workload
+	limit                       time.Duration
 
 	self, dir string
 	kafka     *rig.Kafka
+	registry  *srfake.Registry
 	runs      int
 }
 
@@ -79,7 +100,8 @@ func benchCommand() *cobra.Command {
 		Long: "Each bridge takes its turn at the same backlog in every round, and the medians are printed.\n\n" +
 			"A peer reads the topic events as the group peer and publishes on events.all. On the way back it\n" +
 			"reads events.> and writes to the topic events, keyed by the subject or its second token. In its\n" +
-			"command, an argument @FILE stands for a copy of FILE with {kafka} and {nats} replaced by addresses.",
+			"command, an argument @FILE stands for a copy of FILE with {kafka}, {nats} and {registry}\n" +
+			"replaced by addresses.",
 		Example: `  kanat-lab bench --workload keys --peer "bento=bento -c @bento.yaml"`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -94,6 +116,7 @@ func benchCommand() *cobra.Command {
 	flags.StringSliceVar(&b.only, "workload", names, "the workloads to run")
 	flags.StringArrayVar(&b.peers, "peer", nil, "a peer from Kafka to JetStream, as `NAME=COMMAND`; repeatable")
 	flags.StringArrayVar(&b.backPeers, "peer-back", nil, "a peer from JetStream to Kafka, as `NAME=COMMAND`; repeatable")
+	flags.StringArrayVar(&b.avroPeers, "peer-avro", nil, "a peer that turns Avro into JSON on its way to JetStream, as `NAME=COMMAND`; repeatable")
 	flags.StringVar(&b.kanat, "kanat", "", "a kanat `binary` to run instead of the daemon inside this one")
 	flags.StringVar(&b.jars, "kafka", "", "a `folder` of Apache Kafka's jars to run instead of kfake")
 	flags.StringVar(&b.natsServer, "nats-server", "", "a nats-server `binary` to run instead of the embedded one")
@@ -125,6 +148,8 @@ func (b *bench) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer b.kafka.Close()
+	b.registry = ledgerRegistry()
+	defer b.registry.Close()
 	for i, w := range chosen {
 		if err := b.compare(ctx, w, contenders[i]); err != nil {
 			return fmt.Errorf("workload %s: %w", w.name, err)
@@ -166,6 +191,9 @@ func (b *bench) startKafka(ctx context.Context) (*rig.Kafka, error) {
 // compare interleaves the contenders, so that a noisy minute hurts them all alike.
 func (b *bench) compare(ctx context.Context, w workload, contenders []contender) (err error) {
 	shared := ground{bench: b, workload: w, feed: &rig.Feed{Ledger: rig.NewLedger(w.size), Topic: benchTopic, Partitions: w.partitions, Keys: w.keys}}
+	if err := shared.useFormat(ctx); err != nil {
+		return err
+	}
 	var way course = &toStream{ground: shared}
 	if w.back {
 		way = &toKafka{ground: shared}

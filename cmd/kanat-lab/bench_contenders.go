@@ -5,12 +5,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"kanat/routes"
 )
 
 const benchConfig = `name: bench{run}
 http: {listen: "127.0.0.1:0"}
 kafka:
-  main: {brokers: ["{kafka}"]}
+  main: {brokers: ["{kafka}"], registry: {url: "{registry}"}}
 nats: {servers: ["{nats}"]}
 routes:
   events:
@@ -18,11 +20,9 @@ routes:
 
 const (
 	routeToStream = `    from: {kafka: main, topics: [events]}
-    to: {stream: EVENTS, subject: events.all}
-`
+    to: {stream: EVENTS, subject: events.all}`
 	routeToKafka = `    from: {stream: EVENTS, subject: "events.>"}
-    to: {kafka: main, topic: events, key: "{subject.2}"}
-`
+    to: {kafka: main, topic: events, key: "{subject.2}"}`
 )
 
 // contender is a bridge to measure. Kanat comes first.
@@ -36,17 +36,27 @@ func (b *bench) contenders(w workload) ([]contender, error) {
 	if w.back {
 		route, bare, peers = routeToKafka, "bare-back", b.backPeers
 	}
-	config := filepath.Join(b.dir, w.name+".yaml")
-	if err := os.WriteFile(config, []byte(benchConfig+route), 0o600); err != nil {
+	kanat := func(name, steps string) (contender, error) {
+		config, command := filepath.Join(b.dir, w.name+"-"+name+".yaml"), []string{b.self, "child"}
+		if b.kanat != "" {
+			command = []string{b.kanat}
+		}
+		return contender{name, append(command, "run", "-c", "@"+config)}, os.WriteFile(config, []byte(benchConfig+route+steps), 0o600)
+	}
+	first, err := kanat("kanat", w.steps)
+	all := []contender{first}
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	kanat := []string{b.self, "child"}
-	if b.kanat != "" {
-		kanat = []string{b.kanat}
-	}
-	all := []contender{
-		{"kanat", append(kanat, "run", "-c", "@"+config)},
-		{"bare loop", []string{b.self, "child", bare, "{kafka}", "{nats}"}},
+	case w.steps == "":
+		all = append(all, contender{"bare loop", []string{b.self, "child", bare, "{kafka}", "{nats}"}})
+	case w.format == "":
+		plain, err := kanat("pass-through", "")
+		return append(all, plain), err
+	case w.format == routes.Avro && !w.back:
+		peers = b.avroPeers
+	default:
+		peers = nil
 	}
 	for _, peer := range peers {
 		name, command, _ := strings.Cut(peer, "=")

@@ -31,6 +31,8 @@ type ground struct {
 	*bench
 	workload workload
 	feed     *rig.Feed
+	// asJSON gives the ledger what it issued, from what the target holds.
+	asJSON func(payload []byte) []byte
 }
 
 // course is one direction: a source that lasts for a workload, and a target that is new each turn.
@@ -71,7 +73,7 @@ func (t *turn) run(ctx context.Context, c contender) (r result, err error) {
 		return r, err
 	}
 	defer func() { err = errors.Join(err, t.course.closeTarget(ctx), os.RemoveAll(dir)) }()
-	command, err := c.commandIn(dir, strings.NewReplacer("{kafka}", t.kafka.Addr, "{nats}", natsAddr, "{run}", strconv.Itoa(t.runs)))
+	command, err := c.commandIn(dir, strings.NewReplacer("{kafka}", t.kafka.Addr, "{nats}", natsAddr, "{registry}", t.registry.URL(), "{run}", strconv.Itoa(t.runs)))
 	if err != nil {
 		return r, err
 	}
@@ -154,7 +156,7 @@ func (t *turn) measure(ctx context.Context) (r result, err error) {
 	audit := t.feed.Ledger.Audit()
 	var delays []float64
 	r.rate, err = t.course.read(ctx, func(payload []byte, at time.Time) {
-		audit.Observe(payload)
+		audit.Observe(t.asJSON(payload))
 		if sent, measured := t.sentAt[rig.Number(payload)]; measured {
 			delays = append(delays, at.Sub(sent).Seconds()*1000)
 		}

@@ -26,48 +26,42 @@ func checkCommand(file *configFlag) *cobra.Command {
 		Short: "Validate the routes file and print each route's guarantee",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := file.load()
+			err := file.console(func(_ *routes.Config, console *daemon.Console) (err error) {
+				reports := console.Check(cmd.Context(), connect)
+				if slices.ContainsFunc(reports, func(r daemon.RouteReport) bool { return len(r.Errors) > 0 }) {
+					err = errors.New("not every route is ready")
+				}
+				if asJSON {
+					return errors.Join(err, writeJSON(cmd.OutOrStdout(), checkResult{OK: err == nil, Routes: reports}))
+				}
+				return errors.Join(err, printReports(cmd.OutOrStdout(), reports))
+			})
 			if invalid, ok := errors.AsType[*routes.InvalidError](err); ok && asJSON {
 				return errors.Join(err, writeJSON(cmd.OutOrStdout(), checkResult{Problems: invalid.Problems}))
-			} else if err != nil {
-				return err
 			}
-			reports, err := daemon.Check(cmd.Context(), config, connect)
-			if err != nil {
-				return failed(err)
-			}
-			if slices.ContainsFunc(reports, func(r daemon.RouteReport) bool { return len(r.Errors) > 0 }) {
-				err = failed(errors.New("the brokers are not ready for every route"))
-			}
-			if asJSON {
-				return errors.Join(err, writeJSON(cmd.OutOrStdout(), checkResult{OK: err == nil, Routes: reports}))
-			}
-			return errors.Join(err, printReports(cmd.OutOrStdout(), reports))
+			return err
 		},
 	}
-	cmd.Flags().BoolVar(&connect, "connect", false, "also ask the brokers about topics and streams; changes nothing")
+	cmd.Flags().BoolVar(&connect, "connect", false, "also ask the brokers about topics and streams, and try their newest messages; changes nothing")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
 func printReports(out io.Writer, reports []daemon.RouteReport) error {
-	var text strings.Builder
-	lines := func(label string, values ...string) {
-		for _, value := range values {
-			fmt.Fprintf(&text, "  %-10s %s\n", label, value)
-		}
-	}
+	var s sheet
 	for _, report := range reports {
-		fmt.Fprintln(&text, report.Name)
-		lines("from", report.From)
+		s.title(report.Name)
+		s.lines("from", report.From)
 		if len(report.Topics) > 0 {
-			lines("topics", strings.Join(report.Topics, ", "))
+			s.lines("topics", strings.Join(report.Topics, ", "))
 		}
-		lines("to", report.To)
-		lines("guarantee", report.Guarantee)
-		lines("note", report.Notes...)
-		lines("ERROR", report.Errors...)
+		s.lines("to", report.To)
+		s.lines("guarantee", report.Guarantee)
+		if report.Tried > 0 {
+			s.lines("tried", fmt.Sprintf("the newest message of %d source(s)", report.Tried))
+		}
+		s.lines("note", report.Notes...)
+		s.lines("ERROR", report.Errors...)
 	}
-	_, err := io.WriteString(out, text.String())
-	return failed(err)
+	return s.print(out)
 }

@@ -3,16 +3,15 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"kanat/bridge/daemon"
 	"kanat/routes"
 )
 
@@ -36,14 +35,11 @@ func execute(ctx context.Context, args []string) int {
 		Use:           "kanat",
 		Short:         "Kanat bridges Kafka and NATS JetStream: nothing lost, doubled or reordered",
 		SilenceErrors: true, SilenceUsage: true,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			cmd.SetOut(os.Stderr)
-			return errors.Join(cmd.Help(), errors.New("name a command"))
-		},
+		RunE: needsCommand,
 	}
 	config := &configFlag{}
 	root.PersistentFlags().StringVarP(&config.path, "config", "c", os.Getenv("KANAT_CONFIG"), "the routes `file` (default $KANAT_CONFIG)")
-	root.AddCommand(runCommand(config), checkCommand(config), versionCommand())
+	root.AddCommand(runCommand(config), checkCommand(config), tryCommand(config), deadCommand(config), skipCommand(config), versionCommand())
 	root.SetArgs(args)
 
 	cmd, err := root.ExecuteContextC(ctx)
@@ -56,6 +52,11 @@ func execute(ctx context.Context, args []string) int {
 	}
 	fmt.Fprintf(os.Stderr, "See '%s --help'.\n", cmd.CommandPath())
 	return exitMisuse
+}
+
+func needsCommand(cmd *cobra.Command, _ []string) error {
+	cmd.SetOut(os.Stderr)
+	return errors.Join(cmd.Help(), errors.New("name a command"))
 }
 
 func (f failure) Unwrap() error { return f.error }
@@ -77,9 +78,24 @@ func (f *configFlag) load() (*routes.Config, error) {
 	return config, failed(err)
 }
 
-func writeJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return failed(encoder.Encode(value))
+// console runs a command's work on the config's brokers. An error of that work is a failure,
+// unless it is [misuse].
+func (f *configFlag) console(work func(*routes.Config, *daemon.Console) error) error {
+	config, err := f.load()
+	if err != nil {
+		return err
+	}
+	console, err := daemon.NewConsole(config)
+	if err != nil {
+		return failed(err)
+	}
+	defer console.Close()
+	err = work(config, console)
+	if wrong, ok := errors.AsType[misuse](err); ok {
+		return wrong.error
+	}
+	return failed(err)
 }
+
+// misuse is a wrong argument that only the config could show to be wrong.
+type misuse struct{ error }

@@ -115,6 +115,16 @@ func (s *site) command(binary string, args ...string) (string, int) {
 	return string(output), cmd.ProcessState.ExitCode()
 }
 
+// operate runs a command of kanat's on a config of these routes, and checks its exit code and output.
+func (s *site) operate(routes, command string, code int, texts ...string) string {
+	s.t.Helper()
+	output, got := s.command("kanat", append(strings.Fields(strings.ReplaceAll(command, "@", s.prefix)), "-c", s.config("127.0.0.1:0", routes))...)
+	if err := errors.Join(want("exit code", got, code), contains(output, texts...)); err != nil {
+		s.t.Fatalf("kanat %s: %v\n%s", command, err, output)
+	}
+	return output
+}
+
 // isPublish matches a route's publishes to the stream OUT.
 func isPublish(f rig.Frame) bool { return f.Op == "HPUB" && strings.HasPrefix(f.Subject, "out.") }
 

@@ -1,7 +1,8 @@
 // Package e2e runs the kanat binary between real brokers, with a fault proxy on each side.
 //
 // KANAT_TEST_KAFKA names a folder of Apache Kafka's jars to use instead of kfake, and
-// KANAT_TEST_NATS a nats-server binary to use instead of the embedded one.
+// KANAT_TEST_NATS a nats-server binary to use instead of the embedded one. KANAT_TEST_PYTHON names
+// a Python with confluent-kafka, and KANAT_TEST_REGISTRY a folder of Apicurio Registry for it to use.
 package e2e
 
 import (

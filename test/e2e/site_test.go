@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"kanat/test/rig"
 )
@@ -131,6 +132,20 @@ routes:%s
 	path := filepath.Join(s.dir, strings.ReplaceAll(listen, ":", "-")+".yaml")
 	s.check(os.WriteFile(path, []byte(text), 0o600))
 	return path
+}
+
+// registry starts a Schema Registry for the cluster "main".
+func (s *site) registry() *srfake.Registry {
+	fake := srfake.New()
+	s.t.Cleanup(fake.Close)
+	s.kafkaSettings = fmt.Sprintf(", registry: {url: %q}", fake.URL())
+	return fake
+}
+
+// file writes a file beside the configs.
+func (s *site) file(name, text string) {
+	s.t.Helper()
+	s.check(os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
 }
 
 // topic creates a topic and returns a feed for it, on the site's ledger.

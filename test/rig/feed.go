@@ -17,7 +17,9 @@ type Feed struct {
 	Partitions int
 	// Keys is the number of keys; with 0 the records have none.
 	Keys int
-	next int
+	// Convert, if set, turns each payload into another format.
+	Convert func(json []byte) []byte
+	next    int
 }
 
 // Record returns the feed's next record.
@@ -30,6 +32,9 @@ func (f *Feed) Record() *kgo.Record {
 	f.next++
 	record.Partition = int32(slot % f.Partitions)
 	record.Value = f.Ledger.Issue(f.Topic + "/" + strconv.Itoa(slot))
+	if f.Convert != nil {
+		record.Value = f.Convert(record.Value)
+	}
 	return record
 }
 

@@ -1,0 +1,91 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"kanat/bridge"
+	"kanat/bridge/natsio"
+	"kanat/routes"
+)
+
+// Replayed is what became of one letter. Unless it has a fault, the letter is gone.
+type Replayed struct {
+	*natsio.Letter
+	Outcome bridge.Outcome
+	Fault   *bridge.Fault
+}
+
+// Replay sends the chosen letters through their routes as the config now has them. A dry run takes
+// them only through the stages.
+func (c *Console) Replay(ctx context.Context, chosen natsio.Selection, dryRun bool, report func(Replayed)) error {
+	letters, err := c.Letters(ctx)
+	if err != nil {
+		return err
+	}
+	ids := map[string]bool{}
+	known := func(id string) bool {
+		return slices.ContainsFunc(c.config.SortedRoutes(), func(route *routes.Route) bool { return route.ID == id })
+	}
+	err = letters.Each(ctx, chosen, false, func(found []*natsio.Letter) error {
+		for _, letter := range found {
+			if _, seen := ids[letter.RouteID]; !seen {
+				ids[letter.RouteID] = known(letter.RouteID)
+			}
+			if !ids[letter.RouteID] {
+				report(Replayed{Letter: letter, Fault: &bridge.Fault{Stage: "replay", Reason: fmt.Errorf("no route in the config has the id %s", letter.RouteID)}})
+			}
+		}
+		return nil
+	})
+	for _, route := range c.config.SortedRoutes() {
+		if chosen.RouteID = route.ID; err == nil && ids[route.ID] {
+			if err = c.replayRoute(ctx, letters, route, chosen, dryRun, report); err != nil {
+				err = fmt.Errorf("route %s: %w", route.Name, err)
+			}
+		}
+	}
+	return err
+}
+
+func (c *Console) replayRoute(ctx context.Context, letters *natsio.Letters, route *routes.Route, chosen natsio.Selection, dryRun bool, report func(Replayed)) error {
+	built, err := c.unmonitored(route)
+	if err != nil {
+		return err
+	}
+	each := func(send func([]*natsio.Letter) ([]bridge.Message, error)) error {
+		return letters.Each(ctx, chosen, true, func(found []*natsio.Letter) error {
+			for some := range natsio.InBatches(found) {
+				batch, err := send(some)
+				if err != nil {
+					return err
+				}
+				for i := range batch {
+					report(Replayed{some[i], batch[i].Outcome, batch[i].Fault})
+				}
+			}
+			return nil
+		})
+	}
+	if dryRun {
+		return each(func(some []*natsio.Letter) ([]bridge.Message, error) {
+			return letters.Try(ctx, some, built, &bridge.Cursor{Stream: routes.DeadStream})
+		})
+	}
+	var sink bridge.ReplaySink
+	if route.To.Stream != "" {
+		sink = c.nats.NewReplaySink(*route, built.Monitor)
+	} else {
+		sink = c.clusters[route.To.Kafka].NewReplaySink(*route)
+	}
+	defer sink.Release()
+	replay, err := letters.BeginReplay(ctx, route.ID, built, sink, func(letter *natsio.Letter) { report(Replayed{Letter: letter, Outcome: bridge.Delivered}) })
+	if err != nil {
+		return err
+	}
+	if err := each(func(some []*natsio.Letter) ([]bridge.Message, error) { return replay.Send(ctx, some) }); err != nil {
+		return err
+	}
+	return replay.Finish(ctx)
+}

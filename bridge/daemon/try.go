@@ -1,0 +1,57 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"kanat/bridge"
+	"kanat/bridge/natsio"
+	"kanat/routes"
+)
+
+// Peek returns the newest message of a route's stream or of each of its topics, and moves nothing.
+// With only, it looks at that one topic or subject.
+func (c *Console) Peek(ctx context.Context, route *routes.Route, only string) ([]bridge.Message, error) {
+	if from := route.From; from.Stream != "" {
+		if only != "" {
+			from.Subject = only
+		}
+		newest, _, err := c.nats.Newest(ctx, &from)
+		return newest, err
+	}
+	layout, err := c.clusters[route.From.Kafka].Layout(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics := slices.Collect(maps.Keys(layout.Family(&route.From)))
+	return c.clusters[route.From.Kafka].Newest(ctx, slices.DeleteFunc(topics, func(topic string) bool { return only != "" && topic != only }))
+}
+
+// Try takes messages through a route's stages, and writes nothing. Each message's Out.Headers are
+// then those that its destination would get.
+func (c *Console) Try(ctx context.Context, route *routes.Route, messages []bridge.Message) error {
+	built, err := c.unmonitored(route)
+	if err != nil {
+		return err
+	}
+	for i := range messages {
+		m := &messages[i]
+		if err := built.Process(ctx, m); err != nil {
+			return fmt.Errorf("the route would be held: %w", err)
+		}
+		if route.To.Stream == "" {
+			continue
+		}
+		header := natsio.Preview(m)
+		m.Out.Headers = nil
+		for _, name := range slices.Sorted(maps.Keys(header)) {
+			for _, value := range header[name] {
+				m.Out.Headers = append(m.Out.Headers, bridge.Header{Name: name, Value: append([]byte{}, value...)})
+			}
+		}
+	}
+	built.Expire(messages)
+	return nil
+}

@@ -1,0 +1,154 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	// stampEvery is how often idle partitions get a fresh floor, which keeps tail scans short.
+	stampEvery = 5 * time.Second
+	// maxOutputBytes splits a batch whose payloads grow as they are converted.
+	maxOutputBytes = 12 << 20
+)
+
+// laneRun is a route at work on one lane.
+type laneRun struct {
+	*Route
+	lane    Lane
+	cursors []*Cursor
+	moved   []*Cursor
+	stamped time.Time
+	// listed is true while one of the cursors is, or is about to be, in the route's list of holds.
+	listed   bool
+	reviewed time.Time
+}
+
+// open makes the floors durable before anything is sent above them.
+func (r *laneRun) open(ctx context.Context) error {
+	return r.retry(ctx, func() (err error) {
+		if r.cursors, err = r.lane.Cursors(ctx); err != nil {
+			return err
+		}
+		if err := r.Sink.Resume(ctx, r.cursors, r.lane.Owned); err != nil {
+			return err
+		}
+		if err := r.Dead.Resume(ctx, r.cursors, r.lane.Owned); err != nil {
+			return fmt.Errorf("dead letters: %w", err)
+		}
+		if r.Memory != nil {
+			if err := r.Memory.Resume(ctx, r.cursors, r.lane.Owned); err != nil {
+				return err
+			}
+		}
+		if err := r.reviewHolds(ctx); err != nil {
+			return err
+		}
+		r.stamp(r.cursors)
+		return r.lane.Start(ctx)
+	})
+}
+
+// carry takes a batch to its end, in parts if need be. Only a write may outlast wanted.
+func (r *laneRun) carry(wanted, draining context.Context, batch []Message) error {
+	for fetched := time.Now(); ; {
+		var part []Message
+		if err := r.retry(wanted, func() (err error) { part, err = r.process(wanted, batch); return err }); err != nil {
+			return err
+		}
+		if err := r.retry(wanted, func() error { return r.settle(draining, part) }); err != nil {
+			return err
+		}
+		r.Monitor.settled(part, time.Since(fetched))
+		r.advance(part)
+		if batch = batch[len(part):]; len(batch) == 0 || wanted.Err() != nil {
+			return nil
+		}
+	}
+}
+
+// process returns as much of the batch's start as the stages could see to. It fails only if that is nothing.
+func (r *laneRun) process(ctx context.Context, batch []Message) ([]Message, error) {
+	done, received := 0, 0
+	for size := 0; done < len(batch) && size < maxOutputBytes; done++ {
+		m := &batch[done]
+		if m.Cursor.hold != nil {
+			m.Outcome = Withheld
+		}
+		if m.Outcome != Pending {
+			continue
+		}
+		if err := r.Process(ctx, m); err != nil && done == 0 {
+			return nil, err
+		} else if err != nil {
+			break
+		}
+		received, size = received+1, size+len(m.Out.Value)
+	}
+	r.Monitor.received.Add(float64(received))
+	return batch[:done], nil
+}
+
+// settle writes dead letters first. A later message of the same key in the stream then proves that
+// the letter was stored too.
+func (r *laneRun) settle(ctx context.Context, batch []Message) error {
+	for i := 0; r.Memory != nil && i < len(batch); i++ {
+		// What a message repeats may have turned out bad since.
+		if m := &batch[i]; m.Screened && m.Outcome != Withheld {
+			m.Outcome, m.Screened = Pending, false
+		}
+	}
+	if err := r.Sink.Prepare(ctx, batch); err != nil {
+		return err
+	}
+	r.Expire(batch)
+	if err := r.Dead.Prepare(ctx, batch); err != nil {
+		return fmt.Errorf("dead letters: %w", err)
+	}
+	r.holdBadRuns(batch)
+	if r.Memory != nil {
+		if err := r.Memory.Screen(ctx, batch); err != nil {
+			return err
+		}
+	}
+	if err := r.Dead.Write(ctx, batch); err != nil {
+		return fmt.Errorf("dead letters: %w", err)
+	}
+	return r.Sink.Write(ctx, batch)
+}
+
+func (r *laneRun) advance(batch []Message) {
+	if r.Memory != nil {
+		r.Memory.Keep()
+	}
+	r.moved = r.moved[:0]
+	for i := range batch {
+		m := &batch[i]
+		if m.Outcome == Withheld {
+			continue
+		}
+		m.Cursor.Settled, m.Cursor.badRun = m.Position, extendRun(m.Cursor.badRun, m)
+		if !m.Cursor.moved {
+			m.Cursor.moved = true
+			r.moved = append(r.moved, m.Cursor)
+		}
+	}
+	cursors := r.moved
+	if time.Since(r.stamped) > stampEvery {
+		cursors, r.stamped = r.cursors, time.Now()
+	}
+	r.stamp(cursors)
+	r.lane.Advance(cursors)
+}
+
+func (r *laneRun) stamp(cursors []*Cursor) {
+	for _, cursor := range cursors {
+		cursor.moved = false
+		r.Sink.Stamp(cursor)
+		// Letters may have been written behind a hold, and the next owner must find them.
+		if cursor.hold == nil {
+			r.Dead.Stamp(cursor)
+		}
+	}
+}

@@ -1,0 +1,55 @@
+// Package stage holds the steps between a route's source and its sink.
+package stage
+
+import (
+	"errors"
+	"fmt"
+
+	"kanat/bridge"
+	"kanat/codec"
+	"kanat/routes"
+)
+
+// Registries are the Schema Registries by the names of their clusters.
+type Registries map[string]*codec.Registry
+
+// Build returns a route's stages in their fixed order, for one goroutine. It reads the route's schema files.
+func Build(route *routes.Route, registries Registries, monitor *bridge.Monitor) ([]bridge.Stage, error) {
+	shared := &fields{paths: map[string]codec.JSONPath{}}
+	stages := []bridge.Stage{shared}
+	if len(route.Decode) > 0 {
+		decoder, err := newDecode(shared, route, registries)
+		if err != nil {
+			return nil, fmt.Errorf("decode: %w", err)
+		}
+		stages = append(stages, decoder)
+	}
+	if route.Filter.Text != "" {
+		stages = append(stages, newFilter(shared, &route.Filter))
+	}
+	if route.Dedup.MaxEntities > 0 {
+		stages = append(stages, &identify{fields: shared, route: route, monitor: monitor})
+	}
+	if route.To.Stream != "" {
+		stages = append(stages, &subject{fields: shared, template: &route.To.Subject})
+	} else {
+		stages = append(stages, &topic{fields: shared, to: &route.To, legal: map[string]string{}})
+	}
+	if route.Encode != nil {
+		encoder, err := newEncode(shared, route, registries)
+		if err != nil {
+			return nil, fmt.Errorf("encode: %w", err)
+		}
+		stages = append(stages, encoder)
+	}
+	return stages, nil
+}
+
+// judge rejects the message for an error, unless the error is an outage: that it returns.
+func judge(m *bridge.Message, stage string, err error) error {
+	if _, down := errors.AsType[*codec.OutageError](err); down || err == nil {
+		return err
+	}
+	m.Reject(stage, err)
+	return nil
+}

@@ -1,0 +1,76 @@
+package routes
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// TLS names authorities to trust instead of the system's, and a client certificate. No setting
+// turns verification off.
+type TLS struct {
+	CAFile     string `koanf:"ca_file"`
+	CertFile   string `koanf:"cert_file"`
+	KeyFile    string `koanf:"key_file"`
+	ServerName string `koanf:"server_name"`
+}
+
+// Load reads the files.
+func (t *TLS) Load() (*tls.Config, error) {
+	config := &tls.Config{ServerName: t.ServerName, MinVersion: tls.VersionTLS12}
+	if t.CAFile != "" {
+		pem, err := ReadText(t.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("tls.ca_file: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("tls.ca_file: %s holds no PEM certificate", t.CAFile)
+		}
+	}
+	if t.CertFile == "" {
+		return config, nil
+	}
+	// Read at each handshake, so that a renewed certificate needs no restart.
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return t.certificate() }
+	_, err := t.certificate()
+	return config, err
+}
+
+func (t *TLS) certificate() (*tls.Certificate, error) {
+	cert, err := ReadText(t.CertFile)
+	if err != nil {
+		return nil, fmt.Errorf("tls.cert_file: %w", err)
+	}
+	key, err := ReadText(t.KeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("tls.key_file: %w", err)
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return nil, fmt.Errorf("%s with %s: %w", t.CertFile, t.KeyFile, err)
+	}
+	return &pair, nil
+}
+
+// Secret returns a secret from its file, if one is named, or else as it was written.
+func Secret(written, file string) (string, error) {
+	if file == "" {
+		return written, nil
+	}
+	text, err := ReadText(file)
+	return strings.TrimRight(string(text), "\r\n"), err
+}
+
+// ReadText reads a file, as UTF-8 if it starts with a byte-order mark and otherwise as it is.
+func ReadText(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
+	return text, err
+}
