@@ -17,6 +17,8 @@ type Bookmark struct {
 	// Marks start with the route's present filter. The others are from filters that it once had.
 	Marks []Mark `json:"marks"`
 	Dead  Floor  `json:"dead"`
+	// Written tells apart checkpoints that differ only in what was [Kept] with them.
+	Written int64 `json:"written,omitempty"`
 }
 
 // Mark says that nothing under Filter is left to carry, up to Seq.

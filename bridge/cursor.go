@@ -12,13 +12,15 @@ import (
 // Position is a record's offset in its partition, or a message's sequence in its stream. The epoch
 // comes first, because a truncated log reuses both.
 type Position struct {
-	Epoch  int32 `json:"epoch"`
+	Epoch int32 `json:"epoch"`
+	// Left is, for one of several messages made from a record, how many come after it.
+	Left   int32 `json:"left,omitempty"`
 	Offset int64 `json:"offset"`
 }
 
 // Compare orders two positions of one partition.
 func (p Position) Compare(other Position) int {
-	return cmp.Or(cmp.Compare(p.Epoch, other.Epoch), cmp.Compare(p.Offset, other.Offset))
+	return cmp.Or(cmp.Compare(p.Epoch, other.Epoch), cmp.Compare(p.Offset, other.Offset), cmp.Compare(other.Left, p.Left))
 }
 
 // Floor bounds where a stream can hold a partition's unsettled messages: above Seq, under Filter.
@@ -90,20 +92,24 @@ func CursorID(scope ...string) string {
 	return idVersion + base64.RawURLEncoding.EncodeToString(sum[:9])
 }
 
-// AppendID appends the message's position as text: cursor id, leader epoch and offset.
+// AppendID appends the message's position as text: cursor id, epoch, offset and, unless it is 0, left.
 func (m *Message) AppendID(text []byte) []byte {
 	text = append(text, m.Cursor.ID...)
 	text = strconv.AppendInt(append(text, '.'), int64(m.Position.Epoch), 10)
-	return strconv.AppendInt(append(text, '.'), m.Position.Offset, 10)
+	if text = strconv.AppendInt(append(text, '.'), m.Position.Offset, 10); m.Position.Left > 0 {
+		text = strconv.AppendInt(append(text, '.'), int64(m.Position.Left), 10)
+	}
+	return text
 }
 
 // ParseID undoes [Message.AppendID]. It reports false for an id that Kanat did not write.
 func ParseID(id string) (cursorID string, position Position, ok bool) {
-	fields := strings.Split(id, ".")
-	if len(fields) != 4 || !strings.HasPrefix(id, idVersion) {
+	fields := append(strings.Split(id, "."), "0")
+	if len(fields) < 5 || len(fields) > 6 || !strings.HasPrefix(id, idVersion) {
 		return "", Position{}, false
 	}
 	epoch, epochErr := strconv.ParseInt(fields[2], 10, 32)
 	offset, offsetErr := strconv.ParseInt(fields[3], 10, 64)
-	return idVersion + fields[1], Position{int32(epoch), offset}, epochErr == nil && offsetErr == nil
+	left, leftErr := strconv.ParseUint(fields[4], 10, 31)
+	return idVersion + fields[1], Position{int32(epoch), int32(left), offset}, cmp.Or(epochErr, offsetErr, leftErr) == nil
 }

@@ -7,10 +7,10 @@ import (
 )
 
 func FuzzID(f *testing.F) {
-	f.Add("group", int32(-1), int64(0))
-	f.Add("", int32(1<<31-1), int64(1<<63-1))
-	f.Fuzz(func(t *testing.T, scope string, epoch int32, offset int64) {
-		m := bridge.Message{Cursor: &bridge.Cursor{ID: bridge.CursorID(scope)}, Position: bridge.Position{Epoch: epoch, Offset: offset}}
+	f.Add("group", int32(-1), int64(0), uint16(0))
+	f.Add("", int32(1<<31-1), int64(1<<63-1), uint16(9))
+	f.Fuzz(func(t *testing.T, scope string, epoch int32, offset int64, left uint16) {
+		m := bridge.Message{Cursor: &bridge.Cursor{ID: bridge.CursorID(scope)}, Position: bridge.Position{Epoch: epoch, Offset: offset, Left: int32(left)}}
 		if id, position, ok := bridge.ParseID(string(m.AppendID(nil))); !ok || id != m.Cursor.ID || position != m.Position {
 			t.Errorf("%s came back as %s, %v, %v", m.AppendID(nil), id, position, ok)
 		}

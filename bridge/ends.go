@@ -13,6 +13,8 @@ var (
 	// ErrRefused is a sink's word that it has rejected a message while writing. The route sees to
 	// the message, and writes on.
 	ErrRefused = errors.New("a message was refused")
+	// ErrWaiting is a wait that is part of a route's normal work, unless it lasts.
+	ErrWaiting = errors.New("waiting")
 )
 
 // Source is the end that a route reads.
@@ -71,6 +73,26 @@ type Guard func(ctx context.Context) error
 // message, which then goes through all the stages again.
 type Stage interface {
 	Process(ctx context.Context, m *Message) error
+}
+
+// Join makes any number of messages of one, each with its Out.Value, ahead of the stages.
+type Join interface {
+	// Expand appends what m becomes, ending in a message at m's own position. An error says nothing
+	// about m, and leaves all as it was.
+	Expand(ctx context.Context, m *Message, out []Message) ([]Message, error)
+	// Tick ends each fetch, and appends what time alone has brought about.
+	Tick(cursor *Cursor, out []Message) []Message
+}
+
+// Kept is what a [Join] must not forget. The sink stores it in one transaction with the messages.
+type Kept interface {
+	// Keys names each part.
+	Keys() []string
+	// Restore starts afresh from the parts that are stored.
+	Restore(stored map[string][]byte) error
+	// Changed yields the parts that have changed since Stored was last called.
+	Changed(yield func(key string, value []byte) bool)
+	Stored()
 }
 
 // Sink is the end that a route writes, or its dead letters.

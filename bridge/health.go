@@ -35,6 +35,7 @@ const (
 	Reading
 	Delivery
 	Saving
+	Joining
 	aspects
 )
 
@@ -54,6 +55,7 @@ type health struct {
 	shown       State
 	failures    [aspects]error
 	partitions  []partitionHold
+	notes       []string
 	loggedCause string
 	loggedAt    time.Time
 }
@@ -85,6 +87,25 @@ func (h *health) HoldPartition(cursor *Cursor, cause error) {
 			h.partitions = append(h.partitions, partitionHold{cursor, cause})
 		}
 	})
+}
+
+// SetNotes records what the operator should know although it holds nothing, and logs what is new.
+func (h *health) SetNotes(notes []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, note := range notes {
+		if !slices.Contains(h.notes, note) {
+			h.log.Warn(note)
+		}
+	}
+	h.notes = notes
+}
+
+// Notes returns what SetNotes recorded.
+func (h *health) Notes() []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.notes
 }
 
 // Status returns the route's state and, if it is held, the cause.

@@ -27,6 +27,10 @@ func (r *laneRun) holdBadRuns(batch []Message) {
 		}
 		if suspect && current.length >= r.HoldAfter && m.Cursor.hold == nil {
 			r.hold(&batch[current.first])
+			// A record is held whole.
+			for current.first > 0 && batch[current.first-1].Position.Left > 0 {
+				current.first--
+			}
 			batch[current.first].Outcome = Withheld
 		}
 		runs[m.Cursor] = current
@@ -45,7 +49,7 @@ func (r *laneRun) hold(at *Message) {
 		why = fmt.Sprintf("%d messages in a row are bad", r.HoldAfter)
 	}
 	c.hold = &Hold{
-		Cursor: c.ID, Topic: c.Topic, Partition: c.Partition, Position: at.Position,
+		Cursor: c.ID, Topic: c.Topic, Partition: c.Partition, Position: Position{Epoch: at.Position.Epoch, Offset: at.Position.Offset},
 		Reason: fmt.Sprintf("%s is held at %s %d because %s: %s: %v", c, c.Unit(), at.Position.Offset, why, at.Fault.Stage, at.Fault.Reason),
 	}
 	r.listed, r.reviewed = true, time.Time{}

@@ -54,7 +54,7 @@ func TestHoldsDoNotDependOnBatching(t *testing.T) {
 		for rest := feed; len(rest) > 0; {
 			batch := rest[:1+random.IntN(len(rest))]
 			rest = rest[len(batch):]
-			if _, err := run.process(t.Context(), batch); err != nil {
+			if _, _, err := run.process(t.Context(), batch); err != nil {
 				t.Fatal(err)
 			}
 			run.holdBadRuns(batch)

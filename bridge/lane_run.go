@@ -11,6 +11,8 @@ const (
 	stampEvery = 5 * time.Second
 	// maxOutputBytes splits a batch whose payloads grow as they are converted.
 	maxOutputBytes = 12 << 20
+	// joinedOverhead is what one more message costs in memory beside its payload.
+	joinedOverhead = 600
 )
 
 // laneRun is a route at work on one lane.
@@ -19,6 +21,7 @@ type laneRun struct {
 	lane    Lane
 	cursors []*Cursor
 	moved   []*Cursor
+	joined  []Message
 	stamped time.Time
 	// listed is true while one of the cursors is, or is about to be, in the route's list of holds.
 	listed   bool
@@ -54,7 +57,7 @@ func (r *laneRun) open(ctx context.Context) error {
 func (r *laneRun) carry(wanted, draining context.Context, batch []Message) error {
 	for fetched := time.Now(); ; {
 		var part []Message
-		if err := r.retry(wanted, func() (err error) { part, err = r.process(wanted, batch); return err }); err != nil {
+		if err := r.retry(wanted, func() (err error) { part, batch, err = r.process(wanted, batch); return err }); err != nil {
 			return err
 		}
 		if err := r.retry(wanted, func() error { return r.settle(draining, part) }); err != nil {
@@ -62,32 +65,51 @@ func (r *laneRun) carry(wanted, draining context.Context, batch []Message) error
 		}
 		r.Monitor.settled(part, time.Since(fetched))
 		r.advance(part)
-		if batch = batch[len(part):]; len(batch) == 0 || wanted.Err() != nil {
+		if len(batch) == 0 || wanted.Err() != nil {
 			return nil
 		}
 	}
 }
 
-// process returns as much of the batch's start as the stages could see to. It fails only if that is nothing.
-func (r *laneRun) process(ctx context.Context, batch []Message) ([]Message, error) {
-	done, received := 0, 0
-	for size := 0; done < len(batch) && size < maxOutputBytes; done++ {
-		m := &batch[done]
+// process sees to as much of the batch's start as it can, and returns what that has become and the
+// rest of the batch. It fails only if it could see to nothing.
+func (r *laneRun) process(ctx context.Context, batch []Message) (part, rest []Message, err error) {
+	clear(r.joined)
+	r.joined = r.joined[:0]
+	done, received, suspect := 0, 0, false
+	for size := 0; done < len(batch) && size < maxOutputBytes && !suspect; done++ {
+		m, first := &batch[done], len(r.joined)
 		if m.Cursor.hold != nil {
 			m.Outcome = Withheld
 		}
-		if m.Outcome != Pending {
-			continue
+		pending := m.Outcome == Pending
+		if r.Join != nil {
+			r.joined, err = r.expand(ctx, m, r.joined)
+		} else if pending {
+			err = r.pass(ctx, m)
 		}
-		if err := r.Process(ctx, m); err != nil && done == 0 {
-			return nil, err
+		if err != nil && done == 0 {
+			return nil, batch, err
 		} else if err != nil {
 			break
 		}
-		received, size = received+1, size+len(m.Out.Value)
+		if size += len(m.Out.Value); pending {
+			received++
+		}
+		for i := first; i < len(r.joined); i++ {
+			// A join that keeps state must not see what lies behind a message that may turn out a hold.
+			made := &r.joined[i]
+			size, suspect = size+joinedOverhead+len(made.Out.Value), suspect || made.Fault != nil && !made.Fault.Routine
+		}
 	}
 	r.Monitor.received.Add(float64(received))
-	return batch[:done], nil
+	if r.Join == nil {
+		return batch[:done], batch[done:], nil
+	}
+	if done == len(batch) && !suspect {
+		r.joined = r.Join.Tick(r.cursors[0], r.joined)
+	}
+	return r.joined, batch[done:], nil
 }
 
 // settle writes dead letters first. A later message of the same key in the stream then proves that
@@ -128,7 +150,9 @@ func (r *laneRun) advance(batch []Message) {
 		if m.Outcome == Withheld {
 			continue
 		}
-		m.Cursor.Settled, m.Cursor.badRun = m.Position, extendRun(m.Cursor.badRun, m)
+		if m.Cursor.badRun = extendRun(m.Cursor.badRun, m); m.Position.Left == 0 {
+			m.Cursor.Settled = m.Position
+		}
 		if !m.Cursor.moved {
 			m.Cursor.moved = true
 			r.moved = append(r.moved, m.Cursor)

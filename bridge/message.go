@@ -34,6 +34,8 @@ type Message struct {
 
 	// Replayed is true for a dead letter that is being sent again.
 	Replayed bool
+	// Sample is true for one of several samples of a record. Value is then that sample, as JSON.
+	Sample bool
 
 	Out Output
 	// Identity is zero unless the route has a [Memory] and the message says what it is.

@@ -51,5 +51,8 @@ func (p Path) Passed(e Endpoint) bool { return strings.Contains(string(p), strin
 
 // AppendNext appends the path as it is once the message is written to the next endpoint.
 func (p Path) AppendNext(text []byte, next Endpoint) []byte {
-	return append(append(append(text, p...), '.'), next[:]...)
+	if p != "" {
+		text = append(append(text, p...), '.')
+	}
+	return append(text, next[:]...)
 }

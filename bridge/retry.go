@@ -28,8 +28,10 @@ func (r *Route) retry(ctx context.Context, attempt func() error) error {
 		case errors.Is(err, ErrRefused):
 			continue
 		}
-		r.Monitor.Report(Delivery, err)
-		r.Monitor.retries.Inc()
+		if !errors.Is(err, ErrWaiting) || pause.last == maxBackoff {
+			r.Monitor.Report(Delivery, err)
+			r.Monitor.retries.Inc()
+		}
 		if !pause.wait(ctx) {
 			return context.Cause(ctx)
 		}

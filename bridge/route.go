@@ -13,6 +13,8 @@ const drainTime = 3 * time.Second
 // Route moves messages from a source through stages to a sink.
 type Route struct {
 	Source Source
+	// Join is nil unless the route makes other messages than it reads.
+	Join   Join
 	Stages []Stage
 	// Memory is nil unless the route itself deduplicates.
 	Memory  Memory
@@ -91,9 +93,38 @@ func withDrain(wanted context.Context) (context.Context, context.CancelFunc) {
 	return draining, cancel
 }
 
-// Process takes one message through the stages.
-func (r *Route) Process(ctx context.Context, m *Message) error {
+// Process takes messages through the join and the stages, and returns what they have become.
+func (r *Route) Process(ctx context.Context, batch []Message) (out []Message, err error) {
+	for i := 0; i < len(batch) && err == nil; i++ {
+		if r.Join != nil {
+			out, err = r.expand(ctx, &batch[i], out)
+		} else {
+			out, err = batch, r.pass(ctx, &batch[i])
+		}
+	}
+	return out, err
+}
+
+func (r *Route) expand(ctx context.Context, m *Message, out []Message) ([]Message, error) {
+	if !m.Deliverable() {
+		return append(out, *m), nil
+	}
+	made, err := r.Join.Expand(ctx, m, out)
+	for i := len(out); i < len(made) && err == nil; i++ {
+		err = r.stage(ctx, &made[i])
+	}
+	if err != nil {
+		return out, err
+	}
+	return made, nil
+}
+
+func (r *Route) pass(ctx context.Context, m *Message) error {
 	m.Out = Output{Value: m.Value, Headers: m.Headers}
+	return r.stage(ctx, m)
+}
+
+func (r *Route) stage(ctx context.Context, m *Message) error {
 	for _, stage := range r.Stages {
 		if !m.Deliverable() {
 			break

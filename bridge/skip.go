@@ -78,10 +78,10 @@ func (r *laneRun) excuse(batch []Message) {
 	for i := range batch {
 		m := &batch[i]
 		switch skip := m.Cursor.skip; {
-		case skip == nil || m.Outcome == Marker || m.Position.Compare(skip.Position) < 0:
+		case skip == nil || m.Outcome == Marker || m.Position.Offset < skip.Position.Offset:
 		case m.Fault != nil && m.Position.Offset < skip.SkipBelow:
 			m.Fault.Routine = true
-		case m.Position != skip.Position: // a sink may yet refuse the held message itself
+		case m.Position.Offset != skip.Position.Offset: // a sink may yet refuse the held message itself
 			skip.SkipBelow = min(skip.SkipBelow, m.Position.Offset)
 		}
 	}

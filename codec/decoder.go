@@ -22,6 +22,9 @@ type Payload struct {
 	Registry *Registry
 }
 
+// IsFramed reports whether the payload names a schema in a registry.
+func (p *Payload) IsFramed() bool { return p.Frame != nil || len(p.Bytes) > 0 && p.Bytes[0] == idMagic }
+
 // Decoder validates payloads as a config says, for one goroutine.
 type Decoder struct {
 	config *routes.Schema
@@ -48,7 +51,7 @@ func NewDecoder(config *routes.Schema) (d *Decoder, err error) {
 // Decode returns the payload as JSON, valid until the next call. It fails with an [OutageError] if
 // the payload cannot be judged.
 func (d *Decoder) Decode(ctx context.Context, p *Payload) (_ []byte, err error) {
-	framed := p.Frame != nil || len(p.Bytes) > 0 && p.Bytes[0] == idMagic
+	framed := p.IsFramed()
 	switch {
 	case d.local != nil && framed && p.Frame == nil:
 		return nil, errors.New("it starts with a zero byte, so it is framed for a registry and not bare Protobuf")

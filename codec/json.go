@@ -138,6 +138,11 @@ func appendFloat(json []byte, value float64, bits int) []byte {
 // The years 1 to 9999, which RFC 3339 can write.
 const firstSecond, lastSecond = -62135596800, 253402300799
 
+// AppendTime appends a time as RFC 3339 text in UTC.
+func AppendTime(json []byte, t time.Time) []byte {
+	return appendTime(json, t.Unix(), int64(t.Nanosecond()), time.RFC3339Nano)
+}
+
 func appendTime(json []byte, seconds, nanos int64, layout string) []byte {
 	return append(time.Unix(seconds, nanos).UTC().AppendFormat(append(json, '"'), layout), '"')
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -63,10 +64,10 @@ func NewRegistry(cluster string, config *routes.Registry) (*Registry, error) {
 	return &Registry{cluster: cluster, client: client}, nil
 }
 
-// Ping returns why the registry cannot be used, or nil.
+// Ping returns why the registry cannot be used, or nil. It needs no right that a route does not.
 func (r *Registry) Ping(ctx context.Context) error {
-	if _, err := r.client.SupportedTypes(ctx); err != nil {
-		return r.outage("its schema types", err)
+	if _, err := r.client.SchemaByID(ctx, math.MaxInt32); err != nil && !isNotFound(err, codeNoSchema) {
+		return r.outage("a schema", err)
 	}
 	return nil
 }
@@ -125,15 +126,21 @@ func (r *Registry) belongs(ctx context.Context, id schemaID, subjects []string, 
 	return found, nil
 }
 
-func (r *Registry) subjectsOf(ctx context.Context, id schemaID) (subjects []string, _ error) {
-	if !id.isGUID {
-		return r.client.SubjectsByID(withDeleted(ctx), int(id.number))
+// subjectsOf asks for versions, since Apicurio has no call for the subjects alone.
+func (r *Registry) subjectsOf(ctx context.Context, id schemaID) (subjects []string, err error) {
+	places := []sr.ContextID{{ID: int(id.number)}}
+	if id.isGUID {
+		places, err = r.client.SchemaIDsByGUID(ctx, id.String())
 	}
-	places, err := r.client.SchemaIDsByGUID(ctx, id.String())
 	for i := 0; i < len(places) && err == nil; i++ {
-		var more []string
-		more, err = r.client.SubjectsByID(withDeleted(sr.InContext(ctx, places[i].Context)), places[i].ID)
-		subjects = append(subjects, more...)
+		if places[i].Context != "" {
+			ctx = sr.InContext(ctx, places[i].Context)
+		}
+		var versions []sr.SubjectVersion
+		versions, err = r.client.SchemaVersionsByID(withDeleted(ctx), places[i].ID)
+		for _, version := range versions {
+			subjects = append(subjects, version.Subject)
+		}
 	}
 	return subjects, err
 }

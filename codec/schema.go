@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -111,7 +112,23 @@ func (r protoReferences) FindFileByPath(path string) (protocompile.SearchResult,
 	file := &descriptorpb.FileDescriptorProto{}
 	err = proto.Unmarshal(serialized, file)
 	file.Name = &path
+	nameForJSON(file.MessageType)
 	return protocompile.SearchResult{Proto: file}, err
+}
+
+var underscored = regexp.MustCompile(`_+[a-z]?`)
+
+// nameForJSON fills in the names that generated code leaves out of its descriptors, and that the
+// compiler would take for empty ones.
+func nameForJSON(messages []*descriptorpb.DescriptorProto) {
+	for _, message := range messages {
+		for _, field := range message.Field {
+			if field.GetJsonName() == "" {
+				field.JsonName = new(underscored.ReplaceAllStringFunc(field.GetName(), func(s string) string { return strings.ToUpper(strings.Trim(s, "_")) }))
+			}
+		}
+		nameForJSON(message.NestedType)
+	}
 }
 
 // expect returns why the schema cannot serve for a format.

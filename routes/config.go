@@ -72,16 +72,19 @@ type Stream struct {
 
 // Route carries messages from one end to the other.
 type Route struct {
-	ID        string     `koanf:"id"`
-	From      From       `koanf:"from"`
-	Decode    []*Decode  `koanf:"decode"`
-	Filter    Expression `koanf:"filter"`
-	Dedup     Dedup      `koanf:"dedup"`
-	Encode    *Encode    `koanf:"encode"`
-	OnInvalid OnInvalid  `koanf:"on_invalid"`
-	HoldAfter int        `koanf:"hold_after"`
-	Delivery  Delivery   `koanf:"delivery"`
-	To        To         `koanf:"to"`
+	ID        string            `koanf:"id"`
+	From      From              `koanf:"from"`
+	Decode    []*Decode         `koanf:"decode"`
+	ASUTP     *ASUTP            `koanf:"asutp"`
+	Rules     map[string]*Rules `koanf:"rules"`
+	Units     map[string]*Unit  `koanf:"units"`
+	Filter    Expression        `koanf:"filter"`
+	Dedup     Dedup             `koanf:"dedup"`
+	Encode    *Encode           `koanf:"encode"`
+	OnInvalid OnInvalid         `koanf:"on_invalid"`
+	HoldAfter int               `koanf:"hold_after"`
+	Delivery  Delivery          `koanf:"delivery"`
+	To        To                `koanf:"to"`
 
 	Name string
 }
@@ -89,6 +92,18 @@ type Route struct {
 // Remembers reports whether Kanat itself, and not a stream, has to know what the route has delivered.
 func (r *Route) Remembers() bool {
 	return r.Dedup.Entity.Text != "" || r.Dedup.ID.Text != "" && r.To.Kafka != ""
+}
+
+// FixedTopics returns the topics that the route writes to, if the config alone decides them.
+func (r *Route) FixedTopics() (topics []string) {
+	if r.To.Topic.IsFixed() {
+		return []string{r.To.Topic.Text}
+	}
+	for name, unit := range r.Units {
+		topics = append(topics, r.To.Topic.ForUnit(name, unit.UUID))
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
 }
 
 // Cluster is the name of the route's Kafka cluster, whichever end that is.
@@ -99,9 +114,11 @@ func (r *Route) Stream() string { return cmp.Or(r.To.Stream, r.From.Stream) }
 
 // Schema says which schema a payload has, or is to have.
 type Schema struct {
-	Format Format `koanf:"format"`
+	Format Format `koanf:"format" short:"true"`
 	// Key is the format of the key, which is then framed for the registry.
 	Key Format `koanf:"key"`
+	// AnyKey lets a key be plain as well as framed.
+	AnyKey bool
 
 	Registry string  `koanf:"registry"`
 	Subject  string  `koanf:"subject"`
@@ -150,6 +167,7 @@ type Dedup struct {
 type From struct {
 	Kafka      string   `koanf:"kafka"`
 	Topics     []string `koanf:"topics"`
+	Pairs      []string `koanf:"pairs"`
 	TopicRegex Regexp   `koanf:"topic_regex"`
 	Exclude    []string `koanf:"exclude"`
 

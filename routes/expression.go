@@ -10,6 +10,7 @@ import (
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/file"
+	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
 )
 
@@ -26,17 +27,23 @@ type Expression struct {
 type Inputs = map[string]any
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
-func (e *Expression) UnmarshalText(text []byte) (err error) {
+func (e *Expression) UnmarshalText(text []byte) error {
 	*e = Expression{Text: string(text)}
-	if e.program, err = expr.Compile(e.Text, expr.AsBool(), expr.Patch(pathFolder{})); err != nil {
+	tree, err := parser.Parse(e.Text)
+	if err != nil {
 		return oneLine(err)
 	}
 	var names nameCollector
-	root := e.program.Node()
-	ast.Walk(&root, &names)
+	ast.Walk(&tree.Node, pathFolder{})
+	ast.Walk(&tree.Node, &names)
 	slices.Sort(names.read)
 	e.Names = slices.DeleteFunc(slices.Compact(names.read), func(name string) bool { return slices.Contains(names.declared, name) })
-	return nil
+	options := []expr.Option{expr.AsBool(), expr.Patch(pathFolder{})}
+	for _, name := range e.Names {
+		options = append(options, expr.DisableBuiltin(name)) // a tag may well be called count or duration
+	}
+	e.program, err = expr.Compile(e.Text, options...)
+	return oneLine(err)
 }
 
 // Holds evaluates the condition on a machine, which it may reuse.
@@ -57,9 +64,7 @@ func (e *Expression) Fields() ([]Field, error) {
 	fields := make([]Field, len(e.Names))
 	for i, name := range e.Names {
 		var err error
-		if name == string(ValueField) {
-			fields[i] = Field{Kind: ValueField}
-		} else if fields[i], err = parseField(name); err != nil {
+		if fields[i], err = parseField(name); err != nil {
 			return nil, errors.New(strings.NewReplacer("{", "", "}", "").Replace(err.Error()))
 		}
 	}

@@ -28,6 +28,9 @@ func (f *From) NamedTopics() []string {
 
 // Family describes the family for a person.
 func (f *From) Family() string {
+	if len(f.Pairs) > 0 {
+		return "the pairs " + strings.Join(f.Pairs, ", ")
+	}
 	parts := slices.Clone(f.Topics)
 	if f.TopicRegex.Text != "" {
 		parts = append(parts, "/"+f.TopicRegex.Text+"/")

@@ -45,6 +45,14 @@ func TestDefaults(t *testing.T) {
 }
 
 func TestEachMistakeIsNamedOnceWithItsLine(t *testing.T) {
+	const fields = "\n    asutp: {meta: {id: '{key}', tag: '{key}', key: '{key}'}, data: {key: '{key}', value: '{value.V}'}}"
+	units := func(old, new string) string {
+		return strings.Replace(`routes:
+  u:
+    from: {stream: S}
+    units: {kiln: {uuid: 0b0f6c1e-6f0a-4c53-9d0e-3f1f6f1f2a10, tags: {temp: T}, states: [{name: hot, when: "temp > 1"}]}}
+    to: {kafka: main, topic: "u_{unit}"}`, old, new, 1)
+	}
 	for _, c := range []struct{ old, new, want string }{
 		{"topics:", "topcs:", `:6: routes.cameras.from.topcs: unknown key; did you mean "topics"?`},
 		{"kafka: main,", "kafka: mian,", `:6: routes.cameras.from.kafka: no cluster is named "mian"; did you mean "main"?`},
@@ -110,6 +118,17 @@ func TestEachMistakeIsNamedOnceWithItsLine(t *testing.T) {
 		{`9092"]`, `9092"], registry: {url: "http://far", token: secret}`, "use https://"},
 		{`9092"]`, `9092"], registry: {url: "http://far", tls: {ca_file: a}}`, "write https://"},
 		{`9092"]`, `9092"], registry: {url: "https://far", password: secret}`, "go together"},
+		{`topics: ["camera_*"]}`, "pairs: [kiln_data]}\n    decode: json" + fields, "write the pair, which is kiln"},
+		{`topics: ["camera_*"]}`, "pairs: [kiln]}\n    decode: json", "asutp: is required"},
+		{`topics: ["camera_*"]}`, "pairs: [kiln]}" + fields, "needs a Schema Registry"},
+		{`topics: ["camera_*"]}`, "pairs: [kiln]}\n    decode: json" + strings.Replace(fields, "{value.V}", "{sample.V}", 1), "data.samples"},
+		{"{topic}", "{tag}", "only on a route with from.pairs"},
+		{"routes:", units("temp >", "tmep >"), `states.0.when: unit kiln has no tag called tmep; did you mean "temp"?`},
+		{"routes:", units("[{name", "[idle, {name"), "is never reached"},
+		{"routes:", units("uuid: 0", "uuid: x"), "uuid: is required"},
+		{"routes:", units("tags:", "rules: oven, tags:"), `no rules are named "oven"`},
+		{"routes:", units("{unit}", "{subject.1}"), "only {unit} and {unit.uuid}"},
+		{"routes:", units("kiln:", "печь:"), "not a legal topic name"},
 		{smallest, "# nothing\n", "the file is empty"},
 	} {
 		_, err := routes.Parse("kanat.yaml", []byte(strings.Replace(smallest, c.old, c.new, 1)))

@@ -30,9 +30,9 @@ func (s *shaper) value(key string, node *yaml.Node, want reflect.Type) (setting 
 	parser, parses := reflect.TypeAssert[encoding.TextUnmarshaler](reflect.New(want))
 	switch {
 	case parses:
-	case node.Kind == yaml.ScalarNode && fieldsOf(want)["format"] != nil: // "avro" is short for {format: avro}
-		if format, ok := s.value(key, node, reflect.TypeFor[Format]()); ok {
-			return map[string]any{"format": format}, true
+	case node.Kind == yaml.ScalarNode && shortField(want) != "": // as "avro" is short for {format: avro}
+		if setting, ok := s.value(key, node, fieldsOf(want)[shortField(want)]); ok {
+			return map[string]any{shortField(want): setting}, true
 		}
 		return map[string]any{}, true
 	case want.Kind() == reflect.Slice && want.Elem().Kind() != reflect.String:
@@ -215,6 +215,18 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 		}
 	}
 	return fields
+}
+
+// shortField names the key that a plain value in place of a section stands for, if there is one.
+func shortField(t reflect.Type) string {
+	if t.Kind() == reflect.Struct {
+		for _, field := range reflect.VisibleFields(t) {
+			if field.Tag.Get("short") != "" {
+				return field.Tag.Get("koanf")
+			}
+		}
+	}
+	return ""
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }

@@ -20,6 +20,10 @@ const (
 	HeaderField    FieldKind = "header"
 	ValueField     FieldKind = "value"
 	SubjectField   FieldKind = "subject"
+	SampleField    FieldKind = "sample"
+	PairField      FieldKind = "pair"
+	TagField       FieldKind = "tag"
+	UnitField      FieldKind = "unit"
 	literalField   FieldKind = `"`
 )
 
@@ -112,7 +116,7 @@ func parseField(text string) (Field, error) {
 	kind, name, dotted := strings.Cut(text, ".")
 	field := Field{Kind: FieldKind(kind), Name: name}
 	switch field.Kind {
-	case TopicField, PartitionField:
+	case TopicField, PartitionField, PairField, TagField:
 		if dotted {
 			return field, fmt.Errorf("%s has no fields; write {%[1]s}", kind)
 		}
@@ -120,8 +124,12 @@ func parseField(text string) (Field, error) {
 		if name == "" {
 			return field, errors.New("name the header, as in {header.site}")
 		}
-	case ValueField, KeyField:
-		if (dotted || field.Kind == ValueField) && slices.Contains(strings.Split(name, "."), "") {
+	case UnitField:
+		if dotted && name != "uuid" {
+			return field, errors.New("write {unit} or {unit.uuid}")
+		}
+	case ValueField, KeyField, SampleField:
+		if dotted && slices.Contains(strings.Split(name, "."), "") {
 			return field, fmt.Errorf("name the field, as in {%s.camera.uuid}", kind)
 		}
 	case SubjectField:
@@ -129,7 +137,7 @@ func parseField(text string) (Field, error) {
 			return field, errors.New("a subject's tokens are counted from 1, as in {subject.2}")
 		}
 	default:
-		return field, fmt.Errorf("unknown field %q; %s", kind, suggest(kind, []string{"topic", "partition", "key", "header", "value", "subject"}))
+		return field, fmt.Errorf("unknown field %q; %s", kind, suggest(kind, []string{"topic", "partition", "key", "header", "value", "subject", "sample", "pair", "tag", "unit"}))
 	}
 	return field, nil
 }
@@ -148,96 +156,13 @@ func (t *Template) Fields() []Field {
 	return fields
 }
 
+// Sole returns the choices of a template that is one placeholder with no quoted fallback, or nil.
+func (t *Template) Sole() []Field {
+	if len(t.parts) != 3 || t.parts[1].text != t.Text || t.Uses(literalField) {
+		return nil
+	}
+	return t.parts[1].choices
+}
+
 // IsFixed reports whether the template has no placeholder.
 func (t *Template) IsFixed() bool { return len(t.parts) == 1 }
-
-// AppendText renders the template with its values as they are. A null renders as it does in a
-// subject, unless it is all that the template holds: then null is true.
-func (t *Template) AppendText(text []byte, values Values) (_ []byte, null bool, err error) {
-	for i := range t.parts {
-		p := &t.parts[i]
-		if p.choices == nil {
-			text = append(text, p.text...)
-			continue
-		}
-		switch value, _, presence := p.lookup(values); {
-		case presence == Missing:
-			return text, false, p.errMissing()
-		case presence == Present:
-			text = append(text, value...)
-		case p.text == t.Text:
-			return text, true, nil
-		default:
-			text = append(text, nullToken...)
-		}
-	}
-	return text, false, nil
-}
-
-// AppendIdentity renders only the template's values, so that no two lists of values give the same
-// text, and UUIDs in lower case. It reports false if a value is missing or empty.
-func (t *Template) AppendIdentity(text []byte, values Values) ([]byte, bool) {
-	first := len(text)
-	for i := range t.parts {
-		if t.parts[i].choices == nil {
-			continue
-		}
-		value, _, _ := t.parts[i].lookup(values)
-		if len(value) == 0 {
-			return text, false
-		}
-		if len(text) > first {
-			text = append(text, '.')
-		}
-		start := len(text)
-		if text = AppendToken(text, value); isUUID(value) {
-			for i := start; i < len(text); i++ {
-				if 'A' <= text[i] && text[i] <= 'F' {
-					text[i] += 'a' - 'A'
-				}
-			}
-		}
-	}
-	return text, true
-}
-
-// isUUID knows the forms with dashes, in braces or not, and without.
-func isUUID(text []byte) bool {
-	if len(text) == 38 && text[0] == '{' && text[37] == '}' {
-		text = text[1:37]
-	}
-	if len(text) != 36 && len(text) != 32 {
-		return false
-	}
-	for i, b := range text {
-		if len(text) == 36 && (i == 8 || i == 13 || i == 18 || i == 23) {
-			if b != '-' {
-				return false
-			}
-		} else if (b < '0' || b > '9') && (b|0x20 < 'a' || b|0x20 > 'f') {
-			return false
-		}
-	}
-	return true
-}
-
-// lookup returns the first choice that has some text, with its kind: Protobuf cannot tell an empty
-// field from an absent one. If none has, an empty field outweighs a null, and a null a missing one.
-func (p *part) lookup(values Values) ([]byte, FieldKind, Presence) {
-	best := Missing
-	for _, field := range p.choices {
-		if field.Kind == literalField {
-			return []byte(field.Name), field.Kind, Present
-		}
-		text, presence := values.Lookup(field)
-		if len(text) > 0 {
-			return text, field.Kind, Present
-		}
-		best = max(best, presence)
-	}
-	return nil, "", best
-}
-
-func (p *part) errMissing() error {
-	return fmt.Errorf("%s has no text, number or boolean in this message, and no fallback", p.text)
-}

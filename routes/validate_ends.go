@@ -9,7 +9,7 @@ import (
 func (v validator) ends(key string, route *Route) {
 	from, to := key+".from", key+".to"
 	if v.written(from+".stream") || !v.written(from+".kafka") && v.written(to+".kafka") {
-		v.misplaced(from, "reads a stream", "kafka", "topics", "topic_regex", "exclude")
+		v.misplaced(from, "reads a stream", "kafka", "topics", "pairs", "topic_regex", "exclude")
 		v.misplaced(to, "reads a stream, so it writes to Kafka", "stream", "subject", "allow_volatile", "on_loss")
 		v.fromStream(from, &route.From)
 		v.toKafka(to, &route.To)
@@ -42,9 +42,11 @@ func (v validator) fromKafka(key string, from *From) {
 	}
 	v.clusterName(key+".kafka", from.Kafka)
 	if len(from.Topics) == 0 && !v.written(key+".topic_regex") {
-		v.addf(key+".topics", "is required, unless topic_regex is set")
+		v.addf(key+".topics", "is required, unless topic_regex or pairs is set")
 	}
-	v.globs(key+".topics", from.Topics)
+	if len(from.Pairs) == 0 {
+		v.globs(key+".topics", from.Topics)
+	}
 	v.globs(key+".exclude", from.Exclude)
 }
 

@@ -33,10 +33,12 @@ func (v validator) routes() {
 		}
 		ids[route.ID], groups[group] = name, name
 
+		v.pairs(key, route)
 		v.ends(key, route)
+		v.units(key, route)
 		v.badMessagePolicy(key, route)
 		v.dedup(key+".dedup", route)
-		v.formats(key, route, v.lookups(key, route))
+		v.formats(key, route, v.lookups(key, route) && route.Units == nil || len(route.From.Pairs) > 0)
 	}
 }
 
@@ -53,6 +55,12 @@ func (v validator) lookups(key string, route *Route) (usesValue bool) {
 			switch {
 			case field.Kind == ValueField:
 				usesValue = true
+			case (field.Kind == PairField || field.Kind == TagField) && len(route.From.Pairs) == 0:
+				v.addf(key+"."+name, "%s is known only on a route with from.pairs", field.Kind)
+			case field.Kind == UnitField && route.Units == nil:
+				v.addf(key+"."+name, "unit is known only on a route with units")
+			case field.Kind == SampleField:
+				v.addf(key+"."+name, "sample is known only under asutp.data")
 			case field.Kind == literalField && strings.HasPrefix(name, "dedup"):
 				v.addf(key+"."+name, "a quoted fallback would make different messages look alike; remove it, and they are delivered as they are")
 			case field.Kind != SubjectField:

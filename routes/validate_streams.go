@@ -13,13 +13,14 @@ const (
 	JournalStream    = "KANAT_JOURNAL"
 	JournalSubjects  = "kanat.journal.>"
 	StateBucket      = "KANAT_STATE"
+	TagsBucket       = "KANAT_TAGS"
 )
 
 const maxReplicas = 5
 
 // IsOwnStream reports whether Kanat keeps a stream for itself.
 func IsOwnStream(name string) bool {
-	return slices.Contains([]string{DeadStream, JournalStream, "KV_" + StateBucket, "OBJ_" + DeadBodiesBucket}, name)
+	return slices.Contains([]string{DeadStream, JournalStream, "KV_" + StateBucket, "KV_" + TagsBucket, "OBJ_" + DeadBodiesBucket}, name)
 }
 
 // streams checks the streams section against the routes, and gives every stream that a route uses

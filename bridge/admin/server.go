@@ -26,6 +26,7 @@ type Readiness struct {
 type RouteStatus struct {
 	State bridge.State `json:"state"`
 	Cause string       `json:"cause,omitempty"`
+	Notes []string     `json:"notes,omitempty"`
 }
 
 // Serve answers on the listener until the context ends.
@@ -54,7 +55,7 @@ func readiness(monitors map[string]*bridge.Monitor) Readiness {
 	report := Readiness{Ready: true, Routes: map[string]RouteStatus{}}
 	for name, monitor := range monitors {
 		state, cause := monitor.Status()
-		report.Routes[name] = RouteStatus{state, cause}
+		report.Routes[name] = RouteStatus{state, cause, monitor.Notes()}
 		report.Ready = report.Ready && (state == bridge.Running || state == bridge.Standby)
 	}
 	return report

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"kanat/bridge"
+	"kanat/bridge/asutp"
+	"kanat/bridge/kafka"
 	"kanat/bridge/stage"
 	"kanat/routes"
 )
@@ -11,7 +13,30 @@ import (
 // stages returns a route that can process messages, but has no ends yet.
 func (s *systems) stages(route *routes.Route, monitor *bridge.Monitor) (*bridge.Route, error) {
 	stages, err := stage.Build(route, s.registries, monitor)
-	return &bridge.Route{Stages: stages, Monitor: monitor, HoldAfter: route.HoldAfter, MaxAge: route.From.MaxAge.Duration}, err
+	built := &bridge.Route{Stages: stages, Monitor: monitor, HoldAfter: route.HoldAfter, MaxAge: route.From.MaxAge.Duration}
+	if route.Units != nil {
+		built.Join = asutp.NewUnits(route)
+	} else if route.ASUTP != nil && err == nil {
+		built.Join, err = asutp.NewSignals(route, s.newLibrary(route, monitor))
+	}
+	return built, err
+}
+
+func (s *systems) newLibrary(route *routes.Route, monitor *bridge.Monitor) *asutp.Library {
+	cluster := s.clusters[route.From.Kafka]
+	library := &asutp.Library{
+		Config: route.ASUTP, Follow: cluster.Follow, Copies: s.nats.NewTagCopies(route, s.readOnly), Monitor: monitor,
+		NewReader: func() (asutp.Reader, error) { return stage.NewReader(route, s.registries) },
+	}
+	cluster.OnLayout(func(layout kafka.Layout, err error) {
+		if err == nil {
+			library.Keep(layout.Pairs(&route.From))
+		}
+	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.libraries = append(s.libraries, library)
+	return library
 }
 
 func (s *systems) build(route *routes.Route, monitor *bridge.Monitor) (*bridge.Route, error) {
@@ -49,6 +74,7 @@ func (s *systems) streamToKafka(route *routes.Route, built *bridge.Route) error 
 		return err
 	}
 	built.Source = s.nats.NewSource(route, election, built.Monitor)
-	built.Sink = cluster.NewSink(route)
+	kept, _ := built.Join.(bridge.Kept)
+	built.Sink = cluster.NewSink(route, kept)
 	return nil
 }

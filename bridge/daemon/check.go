@@ -3,9 +3,11 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
+	"kanat/bridge"
 	"kanat/routes"
 )
 
@@ -76,6 +78,9 @@ func describe(route *routes.Route) RouteReport {
 		To:        fmt.Sprintf("kafka %s: %s, keyed by %s", to.Kafka, to.Topic.Text, cmp.Or(to.Key.Text, "Kafka-Key or else the subject")),
 		Guarantee: "once for read_committed readers, each key in order; acknowledged only after the commit",
 	}
+	if route.Units != nil {
+		report.Guarantee = fmt.Sprintf("each change of %d unit(s) once for read_committed readers, in order, committed with their state", len(route.Units))
+	}
 	if route.Delivery == routes.AtLeastOnce {
 		report.Guarantee = "at least once, each key in order; a failure can repeat the last batch"
 	}
@@ -101,14 +106,16 @@ func (c *Console) inspect(ctx context.Context, route *routes.Route, report *Rout
 
 func (c *Console) tryNewest(ctx context.Context, route *routes.Route, report *RouteReport) error {
 	newest, err := c.Peek(ctx, route, "")
-	if err == nil {
-		err = c.Try(ctx, route, newest)
+	if report.Tried = len(newest); err == nil {
+		newest, err = c.Try(ctx, route, newest)
 	}
-	if err != nil {
+	if errors.Is(err, bridge.ErrWaiting) {
+		report.add([]string{err.Error()}, nil)
+	} else if err != nil {
 		return err
 	}
 	for _, m := range newest {
-		if report.Tried++; m.Fault != nil && !m.Fault.Routine {
+		if m.Fault != nil && !m.Fault.Routine {
 			report.add(nil, fmt.Errorf("the newest message, %s/%d, would be a dead letter: %s: %w", m.Cursor, m.Position.Offset, m.Fault.Stage, m.Fault.Reason))
 		}
 	}

@@ -20,7 +20,11 @@ type Console struct{ *systems }
 // NewConsole reads the files that the config names.
 func NewConsole(config *routes.Config) (*Console, error) {
 	systems, err := newSystems(config, slog.New(slog.DiscardHandler))
-	return &Console{systems}, err
+	if err != nil {
+		return nil, err
+	}
+	systems.readOnly = true
+	return &Console{systems}, nil
 }
 
 // Close drops the connections.

@@ -10,16 +10,9 @@ import (
 	"kanat/routes"
 )
 
-// Replayed is what became of one letter. Unless it has a fault, the letter is gone.
-type Replayed struct {
-	*natsio.Letter
-	Outcome bridge.Outcome
-	Fault   *bridge.Fault
-}
-
 // Replay sends the chosen letters through their routes as the config now has them. A dry run takes
 // them only through the stages.
-func (c *Console) Replay(ctx context.Context, chosen natsio.Selection, dryRun bool, report func(Replayed)) error {
+func (c *Console) Replay(ctx context.Context, chosen natsio.Selection, dryRun bool, report func(natsio.Verdict)) error {
 	letters, err := c.Letters(ctx)
 	if err != nil {
 		return err
@@ -34,7 +27,7 @@ func (c *Console) Replay(ctx context.Context, chosen natsio.Selection, dryRun bo
 				ids[letter.RouteID] = known(letter.RouteID)
 			}
 			if !ids[letter.RouteID] {
-				report(Replayed{Letter: letter, Fault: &bridge.Fault{Stage: "replay", Reason: fmt.Errorf("no route in the config has the id %s", letter.RouteID)}})
+				report(natsio.Verdict{Letter: letter, Fault: &bridge.Fault{Stage: "replay", Reason: fmt.Errorf("no route in the config has the id %s", letter.RouteID)}})
 			}
 		}
 		return nil
@@ -49,28 +42,28 @@ func (c *Console) Replay(ctx context.Context, chosen natsio.Selection, dryRun bo
 	return err
 }
 
-func (c *Console) replayRoute(ctx context.Context, letters *natsio.Letters, route *routes.Route, chosen natsio.Selection, dryRun bool, report func(Replayed)) error {
+func (c *Console) replayRoute(ctx context.Context, letters *natsio.Letters, route *routes.Route, chosen natsio.Selection, dryRun bool, report func(natsio.Verdict)) error {
 	built, err := c.unmonitored(route)
 	if err != nil {
 		return err
 	}
-	each := func(send func([]*natsio.Letter) ([]bridge.Message, error)) error {
+	each := func(send func([]*natsio.Letter) ([]natsio.Verdict, error)) error {
 		return letters.Each(ctx, chosen, true, func(found []*natsio.Letter) error {
 			for some := range natsio.InBatches(found) {
-				batch, err := send(some)
+				verdicts, err := send(some)
 				if err != nil {
 					return err
 				}
-				for i := range batch {
-					report(Replayed{some[i], batch[i].Outcome, batch[i].Fault})
+				for _, verdict := range verdicts {
+					report(verdict)
 				}
 			}
 			return nil
 		})
 	}
 	if dryRun {
-		return each(func(some []*natsio.Letter) ([]bridge.Message, error) {
-			return letters.Try(ctx, some, built, &bridge.Cursor{Stream: routes.DeadStream})
+		return each(func(some []*natsio.Letter) ([]natsio.Verdict, error) {
+			return letters.Try(ctx, some, built)
 		})
 	}
 	var sink bridge.ReplaySink
@@ -80,11 +73,11 @@ func (c *Console) replayRoute(ctx context.Context, letters *natsio.Letters, rout
 		sink = c.clusters[route.To.Kafka].NewReplaySink(*route)
 	}
 	defer sink.Release()
-	replay, err := letters.BeginReplay(ctx, route.ID, built, sink, func(letter *natsio.Letter) { report(Replayed{Letter: letter, Outcome: bridge.Delivered}) })
+	replay, err := letters.BeginReplay(ctx, route.ID, built, sink, func(letter *natsio.Letter) { report(natsio.Verdict{Letter: letter, Outcome: bridge.Delivered}) })
 	if err != nil {
 		return err
 	}
-	if err := each(func(some []*natsio.Letter) ([]bridge.Message, error) { return replay.Send(ctx, some) }); err != nil {
+	if err := each(func(some []*natsio.Letter) ([]natsio.Verdict, error) { return replay.Send(ctx, some) }); err != nil {
 		return err
 	}
 	return replay.Finish(ctx)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"kanat/bridge"
+	"kanat/bridge/asutp"
 	"kanat/bridge/kafka"
 	"kanat/bridge/natsio"
 	"kanat/bridge/stage"
@@ -22,6 +23,11 @@ type systems struct {
 	nats       *natsio.Conn
 	clusters   map[string]*kafka.Cluster
 	registries stage.Registries
+	// readOnly is true for an operator's command, which saves no dictionary.
+	readOnly bool
+
+	mu        sync.Mutex
+	libraries []*asutp.Library
 }
 
 // newSystems leaves out clusters that no route uses.
@@ -53,6 +59,9 @@ func newSystems(config *routes.Config, log *slog.Logger) (*systems, error) {
 }
 
 func (s *systems) close() {
+	for _, library := range s.libraries {
+		library.Close()
+	}
 	s.nats.Close()
 	for _, cluster := range s.clusters {
 		cluster.Close()

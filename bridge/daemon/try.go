@@ -29,21 +29,18 @@ func (c *Console) Peek(ctx context.Context, route *routes.Route, only string) ([
 	return c.clusters[route.From.Kafka].Newest(ctx, slices.DeleteFunc(topics, func(topic string) bool { return only != "" && topic != only }))
 }
 
-// Try takes messages through a route's stages, and writes nothing. Each message's Out.Headers are
-// then those that its destination would get.
-func (c *Console) Try(ctx context.Context, route *routes.Route, messages []bridge.Message) error {
+// Try takes messages through a route's stages, and writes nothing. It returns what they become,
+// with the Out.Headers that their destination would get.
+func (c *Console) Try(ctx context.Context, route *routes.Route, messages []bridge.Message) ([]bridge.Message, error) {
 	built, err := c.unmonitored(route)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for i := range messages {
+	if messages, err = built.Process(ctx, messages); err != nil {
+		return nil, fmt.Errorf("the route would be held: %w", err)
+	}
+	for i := 0; i < len(messages) && route.To.Stream != ""; i++ {
 		m := &messages[i]
-		if err := built.Process(ctx, m); err != nil {
-			return fmt.Errorf("the route would be held: %w", err)
-		}
-		if route.To.Stream == "" {
-			continue
-		}
 		header := natsio.Preview(m)
 		m.Out.Headers = nil
 		for _, name := range slices.Sorted(maps.Keys(header)) {
@@ -53,5 +50,5 @@ func (c *Console) Try(ctx context.Context, route *routes.Route, messages []bridg
 		}
 	}
 	built.Expire(messages)
-	return nil
+	return messages, nil
 }

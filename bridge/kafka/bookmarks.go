@@ -1,12 +1,13 @@
 package kafka
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kanat/routes"
@@ -30,9 +31,9 @@ func (c *Cluster) createCheckpointTopic(ctx context.Context, layout Layout) erro
 		routes.CheckpointTopic, c.name, err, c.config.Brokers[0], replicas, checkpointSegmentBytes)
 }
 
-// lastCheckpoint returns the newest committed value of a key, or nil. It searches back from the end
-// in ever longer stretches.
-func (c *Cluster) lastCheckpoint(ctx context.Context, key string) ([]byte, error) {
+// lastCheckpoints returns the newest committed value of each key that has one. It searches back from
+// the end in ever longer stretches.
+func (c *Cluster) lastCheckpoints(ctx context.Context, keys ...string) (map[string][]byte, error) {
 	topics := []string{routes.CheckpointTopic}
 	starts, startsErr := listOffsets(ctx, c.admin.ListStartOffsets, topics)
 	ends, endsErr := listOffsets(ctx, c.admin.ListEndOffsets, topics)
@@ -41,19 +42,23 @@ func (c *Cluster) lastCheckpoint(ctx context.Context, key string) ([]byte, error
 		return nil, err
 	}
 	log.raw = true
+	wanted := map[string]bool{}
+	for _, key := range keys {
+		wanted[key] = true
+	}
 	start, end := starts[log.topic][0].Offset, ends[log.topic][0].Offset
-	for stretch := int64(256); ; stretch *= 8 {
+	for stretch := int64(256 + len(keys)); ; stretch *= 8 {
 		from := max(start, end-stretch)
-		if value, err := log.lastCommitted(ctx, key, from, end); err != nil || value != nil || from == start {
-			return value, err
+		if values, err := log.lastCommitted(ctx, wanted, from, end); err != nil || len(values) == len(wanted) || from == start {
+			return values, err
 		}
 	}
 }
 
 // lastCommitted follows the markers itself. As a read_committed reader it would have to wait for
-// every other route's open transaction.
-func (l *log) lastCommitted(ctx context.Context, key string, from, end int64) (committed []byte, _ error) {
-	var open *kgo.Record
+// every other route's open transaction. The keys must all be one route's.
+func (l *log) lastCommitted(ctx context.Context, wanted map[string]bool, from, end int64) (map[string][]byte, error) {
+	committed, open, producer := map[string][]byte{}, map[string][]byte{}, int64(-1)
 	for from < end {
 		records, next, err := l.read(ctx, from, 4<<20)
 		if err != nil {
@@ -64,25 +69,25 @@ func (l *log) lastCommitted(ctx context.Context, key string, from, end int64) (c
 		}
 		for _, record := range records {
 			switch control := record.Attrs.IsControl(); {
-			case control && open != nil && record.ProducerID == open.ProducerID:
+			case control && record.ProducerID == producer:
 				var marker kmsg.ControlRecordKey
 				if err := marker.ReadFrom(record.Key); err != nil {
 					return nil, err
 				}
 				if marker.Type == kmsg.ControlRecordKeyTypeCommit {
-					committed = open.Value
+					maps.Copy(committed, open)
 				}
-				open = nil
-			case control || string(record.Key) != key:
+				clear(open)
+			case control || !wanted[string(record.Key)]:
 			case record.Attrs.IsTransactional():
-				open = record
+				open[string(record.Key)], producer = bytes.Clone(record.Value), record.ProducerID
 			default:
-				committed = record.Value
+				committed[string(record.Key)] = bytes.Clone(record.Value)
 			}
 		}
 		from = next
 	}
-	if open != nil {
+	if len(open) > 0 {
 		return nil, errors.New("a transaction of the route's last owner is still open")
 	}
 	return committed, nil

@@ -16,7 +16,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kanat/bridge"
-	"kanat/routes"
 )
 
 const (
@@ -188,6 +187,6 @@ func (c *Cluster) topicSettings(ctx context.Context, topics []string) (map[strin
 	return all, nil
 }
 
-func (c *Cluster) errNoTopic(to *routes.To) error {
-	return fmt.Errorf("topic %s does not exist in kafka cluster %s; create it, or set kafka.%[2]s.create_topics: true", to.Topic.Text, c.name)
+func (c *Cluster) errNoTopic(name string) error {
+	return fmt.Errorf("topic %s does not exist in kafka cluster %s; create it, or set kafka.%[2]s.create_topics: true", name, c.name)
 }

@@ -98,7 +98,8 @@ func (c *Cluster) Watch(ctx context.Context, up func(bool)) {
 	}
 }
 
-func (c *Cluster) onLayout(watcher func(Layout, error)) {
+// OnLayout adds a function that [Cluster.Watch] calls with each look at the cluster.
+func (c *Cluster) OnLayout(watcher func(Layout, error)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.watchers = append(c.watchers, watcher)
@@ -136,17 +137,10 @@ func (c *Cluster) Layout(ctx context.Context, topics ...string) (Layout, error) 
 
 const firstMetadataWithTopicIDs = 10
 
-// Family returns the topics that a route reads.
-func (l Layout) Family(from *routes.From) map[string]Topic {
-	family := map[string]Topic{}
-	for name, topic := range l.Topics {
-		if from.Matches(name) {
-			family[name] = topic
-		}
-	}
-	return family
-}
-
 func (c *Cluster) unreachable(err error) error {
 	return fmt.Errorf("kafka cluster %s (%s) does not answer: %w", c.name, strings.Join(c.config.Brokers, ", "), err)
+}
+
+func (c *Cluster) errNotFound(topic string) error {
+	return fmt.Errorf("topic %s does not exist in kafka cluster %s, or Kanat may not see it", topic, c.name)
 }

@@ -19,22 +19,18 @@ func (c *Cluster) InspectFamily(ctx context.Context, from *routes.From) (topics,
 	if err != nil {
 		return nil, nil, err
 	}
-	topics = slices.Sorted(maps.Keys(layout.Family(from)))
-	missing := slices.DeleteFunc(from.NamedTopics(), func(name string) bool { return slices.Contains(topics, name) })
-	if len(missing) > 0 {
+	topics, notes = slices.Sorted(maps.Keys(layout.Family(from))), layout.halves(from)
+	if missing := layout.missing(from); len(missing) > 0 {
 		err = fmt.Errorf("kafka cluster %s has no topic %s, or Kanat may not see it", c.name, strings.Join(missing, ", "))
 	} else if len(topics) == 0 {
-		notes = []string{"no topic matches yet; one is read from its start when it appears"}
+		notes = append(notes, "no topic matches yet; one is read from its start when it appears")
 	}
 	return topics, notes, err
 }
 
 // InspectTarget says what a route that writes here would meet, or why it would be held. It changes nothing.
 func (c *Cluster) InspectTarget(ctx context.Context, route *routes.Route) (notes []string, err error) {
-	to, names := &route.To, []string{routes.CheckpointTopic}
-	if to.Topic.IsFixed() {
-		names = append(names, to.Topic.Text)
-	}
+	names := append(route.FixedTopics(), routes.CheckpointTopic)
 	layout, err := c.findTopics(ctx, names, false)
 	if err != nil {
 		return nil, err
@@ -45,7 +41,7 @@ func (c *Cluster) InspectTarget(ctx context.Context, route *routes.Route) (notes
 		case name == routes.CheckpointTopic || c.config.CreateTopics:
 			notes = append(notes, "topic "+name+" does not exist; Kanat will create it")
 		default:
-			return notes, c.errNoTopic(to)
+			return notes, c.errNoTopic(name)
 		}
 	}
 	described, err := c.topicSettings(ctx, slices.Collect(maps.Keys(layout.Topics)))

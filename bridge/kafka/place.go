@@ -77,7 +77,7 @@ func (l *lane) load(ctx context.Context) error {
 			if int(index) >= found.family[topic].Partitions {
 				return fmt.Errorf("partition %d of topic %s is assigned but does not exist", index, topic)
 			}
-			p := l.newPartition(layout, topic, index)
+			p := cluster.newPartition(layout, from.Group, topic, index)
 			offset, _ := committed.Lookup(topic, index)
 			if resumed, err := p.resume(offset); err != nil {
 				return fmt.Errorf("read the position of %s: %w", &p.Cursor, err)
@@ -98,12 +98,12 @@ func (l *lane) load(ctx context.Context) error {
 
 var errNoLeader = errors.New("its leader did not answer")
 
-func (l *lane) newPartition(layout Layout, topic string, index int32) *partition {
+func (c *Cluster) newPartition(layout Layout, group, topic string, index int32) *partition {
 	id := layout.Topics[topic].ID
 	return &partition{
 		Cursor: bridge.Cursor{
-			ID:      bridge.CursorID(l.source.from.Group, id.String(), strconv.Itoa(int(index))),
-			Cluster: l.source.cluster.name, Topic: topic, Partition: index,
+			ID:      bridge.CursorID(group, id.String(), strconv.Itoa(int(index))),
+			Cluster: c.name, Topic: topic, Partition: index,
 		},
 		topicID: id,
 		path:    bridge.NewEndpoint(layout.ClusterID, topic).Path(),

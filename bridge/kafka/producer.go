@@ -74,8 +74,8 @@ func (c *Cluster) errNoTransactions(id string, err error) error {
 	return fmt.Errorf("start transactions in kafka cluster %s: %w; for a cluster that has none, set delivery: at_least_once", c.name, err)
 }
 
-// write stores the records and the checkpoint: together in a transaction, or else the checkpoint last.
-func (p *producer) write(ctx context.Context, records []kgo.Record, checkpoint *kgo.Record) error {
+// write stores the records and the checkpoints: together in a transaction, or else the checkpoints last.
+func (p *producer) write(ctx context.Context, records, checkpoints []kgo.Record) error {
 	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
 	defer cancel()
 	p.failed, p.failure = nil, nil
@@ -84,18 +84,12 @@ func (p *producer) write(ctx context.Context, records []kgo.Record, checkpoint *
 			return err
 		}
 	}
-	promise := p.note
-	p.promised.Add(len(records))
-	for i := range records {
-		p.client.Produce(context.Background(), &records[i], promise)
-	}
-	if !p.transactional {
+	if p.buffer(records); !p.transactional {
 		if err := p.flush(ctx); err != nil {
 			return err
 		}
 	}
-	p.promised.Add(1)
-	p.client.Produce(context.Background(), checkpoint, promise)
+	p.buffer(checkpoints)
 	err := p.flush(ctx)
 	switch {
 	case !p.transactional:
@@ -112,6 +106,14 @@ func (p *producer) write(ctx context.Context, records []kgo.Record, checkpoint *
 		}
 	}
 	return err
+}
+
+func (p *producer) buffer(records []kgo.Record) {
+	promise := p.note
+	p.promised.Add(len(records))
+	for i := range records {
+		p.client.Produce(context.Background(), &records[i], promise)
+	}
 }
 
 func (p *producer) note(record *kgo.Record, err error) {

@@ -3,11 +3,9 @@ package kafka
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -22,6 +20,10 @@ type Sink struct {
 	// name is the route's transactional id, and the key of its checkpoints.
 	name    string
 	catalog *catalog
+	// fixed are the route's topics, unless messages choose them.
+	fixed []string
+	// kept is nil unless the route has state to store with its checkpoint.
+	kept bridge.Kept
 
 	cursor *bridge.Cursor
 	guard  bridge.Guard
@@ -36,6 +38,7 @@ type Sink struct {
 	records  []kgo.Record
 	headers  []kgo.RecordHeader
 	paths    []byte
+	state    []kgo.Record
 }
 
 type checkpointed struct {
@@ -43,16 +46,16 @@ type checkpointed struct {
 	through int64
 }
 
-// NewSink returns the sink for one route.
-func (c *Cluster) NewSink(route *routes.Route) *Sink {
-	return &Sink{cluster: c, route: route, name: c.routeName(route), catalog: &catalog{cluster: c, limits: map[string]int32{}}}
+// NewSink returns the sink for one route, and for what the route keeps, if anything.
+func (c *Cluster) NewSink(route *routes.Route, kept bridge.Kept) *Sink {
+	return &Sink{cluster: c, route: route, name: c.routeName(route), fixed: route.FixedTopics(), kept: kept, catalog: &catalog{cluster: c, limits: map[string]int32{}}}
 }
 
 // NewReplaySink returns a sink for a route's dead letters. It has a transactional id and a
 // checkpoint of its own, so the route's owner goes on undisturbed.
 func (c *Cluster) NewReplaySink(route routes.Route) *Sink {
 	route.ID += ".replay"
-	return c.NewSink(&route)
+	return c.NewSink(&route, nil)
 }
 
 func (c *Cluster) routeName(route *routes.Route) string { return c.bridge + "." + route.ID }
@@ -64,7 +67,10 @@ func (s *Sink) Resume(ctx context.Context, cursors []*bridge.Cursor, guard bridg
 		return err
 	}
 	value, err := s.takeOver(ctx)
-	if s.saved, s.tried = (checkpointed{value: value}), (checkpointed{}); value == nil {
+	if err == nil && s.kept != nil {
+		err = s.restore(ctx)
+	}
+	if s.saved, s.tried = (checkpointed{value: value}), (checkpointed{}); value == nil || err != nil {
 		return err
 	}
 	if err := s.cursor.Recall(value); err != nil {
@@ -87,13 +93,13 @@ func (s *Sink) takeOver(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	value, err := s.cluster.lastCheckpoint(ctx, s.name)
+	values, err := s.cluster.lastCheckpoints(ctx, s.name)
 	if err != nil {
 		producer.client.abort()
 		return nil, fmt.Errorf("read the checkpoint %s in topic %s: %w", s.name, routes.CheckpointTopic, err)
 	}
 	s.producer = producer
-	return value, nil
+	return values[s.name], nil
 }
 
 // Release implements [bridge.Sink].
@@ -130,6 +136,9 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 		if topic := s.catalog.topics[m.Out.Target]; topic != nil && m.Path.IsLong() && m.Path.Passed(topic.endpoint) {
 			m.Outcome = bridge.Looped
 		} else if err := topic.refusal(m); err != nil {
+			if s.kept != nil {
+				return err
+			}
 			m.Reject("write", err)
 		}
 	}
@@ -137,25 +146,29 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 }
 
 func (s *Sink) learnTopics(ctx context.Context, batch []bridge.Message) error {
-	topic := &s.route.To.Topic
-	changed, err := s.catalog.learn(ctx, func(yield func(string) bool) {
-		if topic.IsFixed() {
-			yield(topic.Text)
-			return
-		}
+	names := func(yield func(string) bool) {
 		for i := range batch {
 			if batch[i].Deliverable() && !yield(batch[i].Out.Target) {
 				return
 			}
 		}
-	})
+	}
+	if len(s.fixed) == 1 || batch == nil {
+		names = slices.Values(s.fixed)
+	}
+	changed, err := s.catalog.learn(ctx, names)
 	if changed {
 		s.Release()
 	}
-	if err == nil && topic.IsFixed() && s.catalog.topics[topic.Text] == nil {
-		return s.cluster.errNoTopic(&s.route.To)
+	if err != nil || len(s.fixed) == 0 {
+		return err
 	}
-	return err
+	for name := range names {
+		if s.catalog.topics[name] == nil {
+			return s.cluster.errNoTopic(name)
+		}
+	}
+	return nil
 }
 
 // recover learns from the checkpoint what became of the last write.
@@ -177,88 +190,12 @@ func (s *Sink) recover(ctx context.Context, batch []bridge.Message) error {
 
 // confirm takes the write that was tried as done.
 func (s *Sink) confirm(batch []bridge.Message) {
-	s.saved = s.tried
+	if s.saved = s.tried; s.kept != nil {
+		s.kept.Stored()
+	}
 	for i := range batch {
-		if m := &batch[i]; m.Deliverable() && m.Position.Offset <= s.saved.through {
+		if m := &batch[i]; m.Deliverable() && (m.Position.Offset <= s.saved.through || s.kept != nil) {
 			m.Outcome = bridge.Delivered
 		}
 	}
-}
-
-// Write implements [bridge.Sink]. Kafka refuses a whole record batch for one record and does not say
-// which, so halving the stride finds it.
-func (s *Sink) Write(ctx context.Context, batch []bridge.Message) error {
-	for rest := s.unsaved(batch); len(rest) > 0; {
-		stretch := rest[:min(len(rest), s.stride)]
-		err := s.write(ctx, stretch)
-		if err == nil {
-			s.confirm(stretch)
-			rest, s.stride = rest[len(stretch):], min(s.stride, math.MaxInt32/2)*2
-			continue
-		}
-		s.stride = max(len(stretch)/2, 1)
-		refused, isRefusal := errors.AsType[refusal](err)
-		if !isRefusal {
-			s.Release()
-			s.catalog.forget()
-			return fmt.Errorf("write to kafka cluster %s: %w", s.cluster.name, err)
-		}
-		if len(s.messages) == 1 {
-			s.messages[0].Reject("write", refused.error)
-			return bridge.ErrRefused
-		}
-	}
-	return nil
-}
-
-// unsaved returns the part of a batch that no checkpoint covers yet. Markers alone are not worth one.
-func (s *Sink) unsaved(batch []bridge.Message) []bridge.Message {
-	for len(batch) > 0 && batch[0].Position.Offset <= s.saved.through {
-		batch = batch[1:]
-	}
-	for len(batch) > 0 && (batch[len(batch)-1].Outcome == bridge.Withheld || batch[len(batch)-1].Outcome == bridge.Marker) {
-		batch = batch[:len(batch)-1]
-	}
-	return batch
-}
-
-func (s *Sink) write(ctx context.Context, stretch []bridge.Message) error {
-	if err := s.guard(ctx); err != nil {
-		return err
-	}
-	clear(s.records)
-	clear(s.headers)
-	s.messages, s.records, s.headers, s.paths = s.messages[:0], slices.Grow(s.records[:0], len(stretch)), s.headers[:0], s.paths[:0]
-	for i := range stretch {
-		if m := &stretch[i]; m.Deliverable() {
-			s.messages, s.records = append(s.messages, m), append(s.records, s.record(m))
-		}
-	}
-	last := &stretch[len(stretch)-1]
-	bookmark := s.cursor.BookmarkAt(last)
-	s.tried = checkpointed{bookmark.Bytes(), last.Position.Offset}
-	err := s.producer.write(ctx, s.records, &kgo.Record{Topic: routes.CheckpointTopic, Key: []byte(s.name), Value: s.tried.value})
-	if err != nil {
-		for i := range s.producer.storedInOrder(s.records) {
-			s.messages[i].Outcome = bridge.Delivered
-		}
-	}
-	return err
-}
-
-func (s *Sink) record(m *bridge.Message) kgo.Record {
-	first, pathStart := len(s.headers), len(s.paths)
-	for _, header := range m.Out.Headers {
-		s.headers = append(s.headers, kgo.RecordHeader{Key: header.Name, Value: header.Value})
-	}
-	if m.Replayed {
-		s.headers = append(s.headers, kgo.RecordHeader{Key: bridge.ReplayedHeader, Value: strconv.AppendInt(nil, m.Position.Offset, 10)})
-	}
-	s.paths = m.Path.AppendNext(s.paths, s.catalog.topics[m.Out.Target].endpoint)
-	s.headers = append(s.headers, kgo.RecordHeader{Key: bridge.PathHeader, Value: s.paths[pathStart:]})
-	record := kgo.Record{Topic: m.Out.Target, Key: m.Out.Key, Value: m.Out.Value, Timestamp: m.Time, Headers: s.headers[first:]}
-	if m.Out.Key == nil {
-		record.Partition = keylessPartition(m)
-	}
-	return record
 }

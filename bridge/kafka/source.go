@@ -1,8 +1,8 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -30,7 +30,7 @@ func (c *Cluster) NewSource(from *routes.From, enrol bridge.Enrol, monitor *brid
 		return nil, err
 	}
 	s := &Source{cluster: c, from: from, enrol: enrol, monitor: monitor, member: member, outOfRange: map[string]bool{}}
-	c.onLayout(s.follow)
+	c.OnLayout(s.follow)
 	return s, nil
 }
 
@@ -52,21 +52,21 @@ func (s *Source) follow(layout Layout, err error) {
 		s.monitor.Report(bridge.Connection, err)
 		return
 	}
-	family := layout.Family(s.from)
-	if named := s.from.NamedTopics(); len(family) == 0 && len(named) > 0 {
-		err = fmt.Errorf("topic %s does not exist in kafka cluster %s, or Kanat may not see it", named[0], s.cluster.name)
+	family, notes := layout.Family(s.from), layout.halves(s.from)
+	for _, name := range layout.missing(s.from) {
+		if len(family) == 0 {
+			err = cmp.Or(err, s.cluster.errNotFound(name))
+		} else {
+			notes = append(notes, "topic "+name+" does not exist; it is read once it appears")
+		}
 	}
+	s.monitor.SetNotes(notes)
 	s.monitor.Report(bridge.Connection, err)
 	if !s.member.subscribe(family) {
 		return
 	}
 	names := slices.Sorted(maps.Keys(family))
 	s.monitor.Log.Info("topics found", "count", len(names), "first", names[:min(len(names), 10)])
-	for _, name := range s.from.NamedTopics() {
-		if _, found := family[name]; !found && err == nil {
-			s.monitor.Log.Warn("topic not found; it is read once it appears", "topic", name)
-		}
-	}
 	if len(family) == 0 {
 		s.monitor.SetPhase(bridge.Standby)
 	}

@@ -27,6 +27,8 @@ const (
 	// The letter's own Kafka-Source is then that stream and sequence.
 	subjectHeader = "Kanat-Subject"
 	originHeader  = "Kanat-Origin"
+	// sampleHeader marks a letter that holds one sample of its record, as JSON.
+	sampleHeader = "Kanat-Sample"
 	// objectHeader names the object that holds a letter too large for a message.
 	objectHeader = "Kanat-Object"
 
@@ -132,6 +134,9 @@ func (d *DeadLetters) wrap(m *bridge.Message) nats.Header {
 		if value != "" {
 			header.Set(name, string(appendValue(nil, []byte(value))))
 		}
+	}
+	if m.Sample {
+		header.Set(sampleHeader, "true")
 	}
 	return header
 }

@@ -156,9 +156,10 @@ func (d *Letters) Open(ctx context.Context, letter *Letter, cursor *bridge.Curso
 	if m.Subject, m.Origin = text(subjectHeader), text(originHeader); m.Subject == "" {
 		m.Origin = letter.Source
 	}
+	m.Sample = header.Get(sampleHeader) != ""
 	path := header.Get(bridge.PathHeader)
 	m.Path = bridge.Path(path[:max(strings.LastIndexByte(path, '.'), 0)]) // less the dead letters themselves
-	for _, name := range []string{letterVersionHeader, routeHeader, stageHeader, reasonHeader, subjectHeader, originHeader} {
+	for _, name := range []string{letterVersionHeader, routeHeader, stageHeader, reasonHeader, subjectHeader, originHeader, sampleHeader} {
 		delete(header, name)
 	}
 	Unwrap(&m, header, body.Data)

@@ -1,6 +1,7 @@
 package natsio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -52,7 +53,8 @@ func (d *Letters) BeginReplay(ctx context.Context, routeID string, route *bridge
 	if err := sink.Resume(ctx, []*bridge.Cursor{r.cursor}, context.Context.Err); err != nil {
 		return nil, err
 	}
-	if len(left.Letters) > 0 {
+	// Of a letter that became many messages, the sink finds each one as it is sent again.
+	if len(left.Letters) > 0 && route.Join == nil {
 		err = d.Each(ctx, Selection{IDs: left.Letters}, false, func(letters []*Letter) error {
 			letters = slices.DeleteFunc(letters, func(l *Letter) bool {
 				return !sink.Has(&bridge.Message{Cursor: r.cursor, Position: bridge.Position{Offset: int64(l.ID)}})
@@ -67,12 +69,12 @@ func (d *Letters) BeginReplay(ctx context.Context, routeID string, route *bridge
 	return r, err
 }
 
-// Send replays letters, which must come in order, and removes those that are settled. Each message
-// says what became of its letter.
-func (r *Replay) Send(ctx context.Context, letters []*Letter) ([]bridge.Message, error) {
-	batch, err := r.Try(ctx, letters, r.route, r.cursor)
+// Send replays letters, which must come in order, and removes those that are settled.
+func (r *Replay) Send(ctx context.Context, letters []*Letter) ([]Verdict, error) {
+	batch, err := r.process(ctx, letters, r.route, r.cursor)
 	for again := err == nil; again; again = errors.Is(err, bridge.ErrRefused) {
 		if err = r.sink.Prepare(ctx, batch); err == nil {
+			judge(letters, batch)
 			err = r.declare(ctx, batch)
 		}
 		if err == nil {
@@ -83,26 +85,60 @@ func (r *Replay) Send(ctx context.Context, letters []*Letter) ([]bridge.Message,
 		return nil, err
 	}
 	var settled []*Letter
-	for i := range batch {
-		if batch[i].Fault == nil {
-			settled = append(settled, letters[i])
+	verdicts := judge(letters, batch)
+	for _, verdict := range verdicts {
+		if verdict.Fault == nil {
+			settled = append(settled, verdict.Letter)
 		}
 	}
-	return batch, r.Remove(ctx, settled)
+	return verdicts, r.Remove(ctx, settled)
+}
+
+// Verdict is what became of one letter. Unless it has a fault, the letter is done with.
+type Verdict struct {
+	*Letter
+	Outcome bridge.Outcome
+	Fault   *bridge.Fault
+}
+
+// judge gives each letter its verdict. If one of the messages that it became is bad, they all are,
+// since the letter stays whole.
+func judge(letters []*Letter, batch []bridge.Message) []Verdict {
+	verdicts := make([]Verdict, len(letters))
+	for i, letter := range letters {
+		verdict, count := Verdict{Letter: letter, Outcome: bridge.Filtered}, int(batch[0].Position.Left)+1
+		for _, m := range batch[:count] {
+			if verdict.Fault = cmp.Or(verdict.Fault, m.Fault); m.Outcome != bridge.Filtered {
+				verdict.Outcome = m.Outcome
+			}
+		}
+		for j := range count {
+			batch[j].Fault = verdict.Fault
+		}
+		verdicts[i], batch = verdict, batch[count:]
+	}
+	return verdicts
 }
 
 // Try takes letters through a route's stages, and no further.
-func (d *Letters) Try(ctx context.Context, letters []*Letter, route *bridge.Route, cursor *bridge.Cursor) (batch []bridge.Message, err error) {
+func (d *Letters) Try(ctx context.Context, letters []*Letter, route *bridge.Route) ([]Verdict, error) {
+	batch, err := d.process(ctx, letters, route, &bridge.Cursor{Stream: routes.DeadStream})
+	if err != nil {
+		return nil, err
+	}
+	return judge(letters, batch), nil
+}
+
+func (d *Letters) process(ctx context.Context, letters []*Letter, route *bridge.Route, cursor *bridge.Cursor) (batch []bridge.Message, err error) {
 	batch = make([]bridge.Message, len(letters))
 	for i, letter := range letters {
 		if batch[i], err = d.Open(ctx, letter, cursor); err != nil {
 			batch[i].Reject("replay", err)
-		} else if err := route.Process(ctx, &batch[i]); err != nil {
-			return nil, err
 		}
 	}
+	batch, err = route.Process(ctx, batch)
 	route.Expire(batch)
-	return batch, nil
+	return batch, err
 }
 
 // declare also keeps two replays of one route apart: only one of them can replace the intent.
@@ -110,7 +146,7 @@ func (r *Replay) declare(ctx context.Context, batch []bridge.Message) (err error
 	r.sink.Stamp(r.cursor)
 	next := intent{Run: r.cursor.Bookmark.Created, Floor: r.cursor.Target}
 	for i := range batch {
-		if batch[i].Fault == nil {
+		if batch[i].Fault == nil && batch[i].Position.Left == 0 {
 			next.Letters = append(next.Letters, uint64(batch[i].Position.Offset))
 		}
 	}

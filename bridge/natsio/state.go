@@ -15,11 +15,12 @@ import (
 	"kanat/routes"
 )
 
-// The kinds of entry in the bucket KANAT_STATE.
+// The kinds of entry in Kanat's buckets.
 const (
 	firstUseKind = "route"
 	bookmarkKind = "bookmark"
 	holdsKind    = "holds"
+	tagsKind     = "tags"
 	replayKind   = "replay"
 )
 
@@ -34,22 +35,27 @@ func (c *Conn) stateError(err error) error {
 }
 
 func (c *Conn) stateBucket(ctx context.Context) (jetstream.KeyValue, error) {
+	return c.bucket(ctx, routes.StateBucket, stateBytes)
+}
+
+// bucket creates the bucket if it is missing.
+func (c *Conn) bucket(ctx context.Context, name string, size int64) (jetstream.KeyValue, error) {
 	l, err := c.link(ctx)
 	if err != nil {
 		return nil, err
 	}
-	bucket, err := l.js.KeyValue(ctx, routes.StateBucket)
+	bucket, err := l.js.KeyValue(ctx, name)
 	if !errors.Is(err, jetstream.ErrBucketNotFound) {
 		return bucket, err
 	}
-	err = c.create(ctx, l, routes.StateBucket, &routes.Stream{}, stateBytes, func(ctx context.Context, room room) error {
-		_, err := l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: routes.StateBucket, Replicas: room.replicas, MaxBytes: room.bytes})
+	err = c.create(ctx, l, name, &routes.Stream{}, size, func(ctx context.Context, room room) error {
+		_, err := l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, Replicas: room.replicas, MaxBytes: room.bytes})
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return l.js.KeyValue(ctx, routes.StateBucket)
+	return l.js.KeyValue(ctx, name)
 }
 
 // ownSubject is a route's subject in one of Kanat's own streams.

@@ -50,8 +50,10 @@ func (d *decode) Process(ctx context.Context, m *bridge.Message) (err error) {
 		return nil
 	}
 	payload := codec.Payload{Topic: topic, Time: m.Time, Registry: d.registry(rule, m)}
-	if rule.Key != "" && m.Key != nil {
+	if rule.Key != "" {
 		payload.Bytes, payload.Frame = m.Key, m.Header(codec.KeySchemaHeader)
+	}
+	if payload.Bytes != nil && (!rule.AnyKey || payload.IsFramed()) {
 		if d.fields.key, err = rule.key.Decode(ctx, &payload); err != nil {
 			return judge(m, "decode", fmt.Errorf("the key: %w", err))
 		}

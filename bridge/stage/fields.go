@@ -19,6 +19,8 @@ type fields struct {
 	value, key []byte
 	// partial is why the value's JSON lacks some of its payload.
 	partial error
+	// joined is true if the value that counts is the JSON that a join has made.
+	joined bool
 
 	paths map[string]codec.JSONPath
 	text  []byte
@@ -26,7 +28,9 @@ type fields struct {
 
 // Process implements [bridge.Stage]: it comes first, and takes the next message in hand.
 func (f *fields) Process(_ context.Context, m *bridge.Message) error {
-	f.message, f.value, f.key, f.partial = m, nil, nil, nil
+	if f.message, f.value, f.key, f.partial = m, nil, nil, nil; f.joined {
+		f.value = m.Out.Value
+	}
 	return nil
 }
 
@@ -43,6 +47,8 @@ func (f *fields) Lookup(field routes.Field) ([]byte, routes.Presence) {
 		}
 		f.text = strconv.AppendInt(f.text[:0], int64(partition), 10)
 		return f.text, routes.Present
+	case routes.PairField, routes.TagField:
+		field = routes.Field{Kind: routes.ValueField, Name: string(field.Kind)}
 	case routes.SubjectField:
 		return f.subject(field.Token)
 	case routes.HeaderField:
@@ -56,17 +62,17 @@ func (f *fields) Lookup(field routes.Field) ([]byte, routes.Presence) {
 			return nil, routes.Null
 		}
 	}
-	found := f.json(field)
+	found := f.JSON(field)
 	if text, plain := codec.Text(found); plain {
 		return f.found(text)
-	} else if field.Name == "" {
+	} else if field.Name == "" && field.Kind == routes.KeyField {
 		return f.found(found.Raw) // a key that is a record
 	}
 	return nil, routes.Missing
 }
 
-// json finds a field of the value or the key. A key that is not decoded may be JSON as it is.
-func (f *fields) json(field routes.Field) gjson.Result {
+// JSON finds a field of the value or the key. A key that is not decoded may be JSON as it is.
+func (f *fields) JSON(field routes.Field) gjson.Result {
 	json := f.value
 	if field.Kind == routes.KeyField {
 		if f.key == nil && codec.CheckJSON(f.message.Key) == nil {
@@ -89,7 +95,7 @@ func (f *fields) path(dotted string) codec.JSONPath {
 // native returns a field as an expression sees it: nil if it is absent.
 func (f *fields) native(field routes.Field) (any, error) {
 	if field.Kind == routes.ValueField || field.Kind == routes.KeyField && (f.key != nil || field.Name != "") {
-		return codec.Native(f.json(field))
+		return codec.Native(f.JSON(field))
 	}
 	text, presence := f.Lookup(field)
 	switch {

@@ -2,6 +2,8 @@
 package stage
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -15,9 +17,12 @@ type Registries map[string]*codec.Registry
 
 // Build returns a route's stages in their fixed order, for one goroutine. It reads the route's schema files.
 func Build(route *routes.Route, registries Registries, monitor *bridge.Monitor) ([]bridge.Stage, error) {
-	shared := &fields{paths: map[string]codec.JSONPath{}}
+	if route.Units != nil {
+		return nil, nil // a state is complete as its join makes it
+	}
+	shared := &fields{paths: map[string]codec.JSONPath{}, joined: route.ASUTP != nil}
 	stages := []bridge.Stage{shared}
-	if len(route.Decode) > 0 {
+	if len(route.Decode) > 0 && !shared.joined {
 		decoder, err := newDecode(shared, route, registries)
 		if err != nil {
 			return nil, fmt.Errorf("decode: %w", err)
@@ -43,6 +48,24 @@ func Build(route *routes.Route, registries Registries, monitor *bridge.Monitor) 
 		stages = append(stages, encoder)
 	}
 	return stages, nil
+}
+
+// Reader decodes one message at a time for a join, and gives it the message's fields.
+type Reader struct {
+	*fields
+	decode *decode
+}
+
+// NewReader returns a reader for one goroutine.
+func NewReader(route *routes.Route, registries Registries) (*Reader, error) {
+	shared := &fields{paths: map[string]codec.JSONPath{}}
+	decoder, err := newDecode(shared, route, registries)
+	return &Reader{shared, decoder}, err
+}
+
+// Process implements [bridge.Stage].
+func (r *Reader) Process(ctx context.Context, m *bridge.Message) error {
+	return cmp.Or(r.fields.Process(ctx, m), r.decode.Process(ctx, m))
 }
 
 // judge rejects the message for an error, unless the error is an outage: that it returns.

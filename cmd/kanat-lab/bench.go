@@ -37,10 +37,15 @@ type workload struct {
 	// format is what the topic holds, where the stream holds JSON; steps are more lines for the route.
 	format routes.Format
 	steps  string
+	// plant is true if the source holds samples, with a tag for each key and, on the way back, a unit too.
+	plant bool
 }
 
 func (w workload) String() string {
 	text := map[bool]string{false: "Kafka to JetStream, ", true: "JetStream to Kafka, "}[w.back] + fmt.Sprintf("%d messages of %d B, keys: %d, partitions: %d", w.messages, w.size, w.keys, w.partitions)
+	if w.plant {
+		text = strings.Replace(text, "messages of 0 B", "samples", 1)
+	}
 	if w.rate > 0 {
 		text += fmt.Sprintf(", at %d a second", w.rate)
 	}
@@ -75,6 +80,9 @@ func workloads() []workload {
 		{name: "back-protobuf", messages: 600_000, size: 256, keys: 1000, partitions: 8, back: true, format: routes.Protobuf, steps: "\n    encode: {format: protobuf, subject: protobuf}"},
 		{name: "back-json-schema", messages: 600_000, size: 256, keys: 1000, partitions: 8, back: true, format: routes.JSON, steps: "\n    encode: {format: json, subject: json}"},
 		{name: "back-entities", messages: 1_000_000, size: 256, keys: 100_000, partitions: 8, back: true, steps: byEntity},
+		{name: "signals", messages: 600_000, keys: 100_000, partitions: 8, plant: true},
+		{name: "unit", messages: 600_000, keys: 1, partitions: 8, back: true, plant: true},
+		{name: "units", messages: 600_000, keys: 10_000, partitions: 8, back: true, plant: true},
 	}
 }
 
@@ -194,9 +202,17 @@ func (b *bench) compare(ctx context.Context, w workload, contenders []contender)
 	if err := shared.useFormat(ctx); err != nil {
 		return err
 	}
-	var way course = &toStream{ground: shared}
-	if w.back {
+	var way course
+	switch {
+	case w.back && w.plant:
+		shared.useUnits()
 		way = &toKafka{ground: shared}
+	case w.back:
+		way = &toKafka{ground: shared}
+	case w.plant:
+		way = newSignals(&shared)
+	default:
+		way = &toStream{ground: shared}
 	}
 	if err := way.openSource(ctx); err != nil {
 		return err

@@ -36,22 +36,32 @@ func (b *bench) contenders(w workload) ([]contender, error) {
 	if w.back {
 		route, bare, peers = routeToKafka, "bare-back", b.backPeers
 	}
-	kanat := func(name, steps string) (contender, error) {
+	if w.plant && w.back {
+		route = unitsRoute(w.keys)
+	} else if w.plant {
+		route = signalsRoute
+	}
+	kanat := func(name, route string) (contender, error) {
 		config, command := filepath.Join(b.dir, w.name+"-"+name+".yaml"), []string{b.self, "child"}
 		if b.kanat != "" {
 			command = []string{b.kanat}
 		}
-		return contender{name, append(command, "run", "-c", "@"+config)}, os.WriteFile(config, []byte(benchConfig+route+steps), 0o600)
+		return contender{name, append(command, "run", "-c", "@"+config)}, os.WriteFile(config, []byte(benchConfig+route), 0o600)
 	}
-	first, err := kanat("kanat", w.steps)
+	first, err := kanat("kanat", route+w.steps)
 	all := []contender{first}
 	switch {
 	case err != nil:
 		return nil, err
+	case w.plant && w.back:
+		peers = nil
+	case w.plant:
+		plain, err := kanat("pass-through", samplesRoute)
+		return append(all, plain), err
 	case w.steps == "":
 		all = append(all, contender{"bare loop", []string{b.self, "child", bare, "{kafka}", "{nats}"}})
 	case w.format == "":
-		plain, err := kanat("pass-through", "")
+		plain, err := kanat("pass-through", route)
 		return append(all, plain), err
 	case w.format == routes.Avro && !w.back:
 		peers = b.avroPeers

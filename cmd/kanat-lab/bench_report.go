@@ -9,16 +9,17 @@ import (
 
 // report prints a workload's medians, and fails if Kanat broke its promise in any turn.
 func report(w workload, contenders []contender, results [][]result) error {
-	lines := []string{"bridge\tmessages/s\tslowest\tfastest\tkanat is\tCPU µs each\tpeak MiB\t"}
+	lines := []string{"bridge\tmessages/s\tslowest\tfastest\tkanat is\tCPU µs each\tpeak MiB\tstart s\t"}
 	if w.rate > 0 {
 		lines[0] = "bridge\tp50 ms\tp99 ms\t"
 	}
 	lines[0] += "checked\tlost\tdoubled\tout of order\taltered\t"
 	rate := func(r result) float64 { return r.rate }
 	for i, turns := range results {
-		figures := fmt.Sprintf("%.0f\t%.0f\t%.0f\t%.2f×\t%.2f\t%.0f", of(turns, 0.5, rate), of(turns, 0, rate), of(turns, 1, rate),
+		figures := fmt.Sprintf("%.0f\t%.0f\t%.0f\t%.2f×\t%.2f\t%.0f\t%.1f", of(turns, 0.5, rate), of(turns, 0, rate), of(turns, 1, rate),
 			of(results[0], 0.5, rate)/of(turns, 0.5, rate),
-			of(turns, 0.5, func(r result) float64 { return r.cpuMicros }), of(turns, 1, func(r result) float64 { return r.peakMiB }))
+			of(turns, 0.5, func(r result) float64 { return r.cpuMicros }), of(turns, 1, func(r result) float64 { return r.peakMiB }),
+			of(turns, 0.5, func(r result) float64 { return r.startup }))
 		if w.rate > 0 {
 			figures = fmt.Sprintf("%.2f\t%.2f", of(turns, 0.5, func(r result) float64 { return r.p50 }), of(turns, 0.5, func(r result) float64 { return r.p99 }))
 		}

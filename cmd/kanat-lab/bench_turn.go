@@ -20,8 +20,8 @@ import (
 
 // result is one contender's turn at a workload.
 type result struct {
-	rate, cpuMicros, peakMiB, p50, p99 float64
-	tally                              rig.Tally
+	rate, cpuMicros, peakMiB, startup, p50, p99 float64
+	tally                                       rig.Tally
 	// cutOff means that what is missing was not lost, only not reached.
 	cutOff bool
 }
@@ -60,6 +60,8 @@ type turn struct {
 	// sentAt has the send time of each measured message of a steady flow.
 	sentAt map[int]time.Time
 	cutOff bool
+	// startup is how long the first message of a backlog took.
+	startup time.Duration
 }
 
 func (t *turn) run(ctx context.Context, c contender) (r result, err error) {
@@ -93,9 +95,11 @@ func (t *turn) load(ctx context.Context) error {
 			return err
 		}
 	}
+	began := time.Now()
 	if err := t.await(ctx, 1, time.Minute); err != nil {
 		return err
 	}
+	t.startup = time.Since(began)
 	err := t.await(ctx, t.feed.Ledger.Sent(), t.limit)
 	if t.cutOff = errors.Is(err, errSlow); t.cutOff {
 		return nil
@@ -161,7 +165,7 @@ func (t *turn) measure(ctx context.Context) (r result, err error) {
 			delays = append(delays, at.Sub(sent).Seconds()*1000)
 		}
 	})
-	r.tally, r.cutOff = audit.Tally, t.cutOff
+	r.tally, r.cutOff, r.startup = audit.Tally, t.cutOff, t.startup.Seconds()
 	r.cpuMicros, r.peakMiB = cpu*1e6/float64(min(arrived, audit.Stored)), peak/(1<<20)
 	r.p50, r.p99 = quantile(delays, 0.5), quantile(delays, 0.99)
 	return r, err

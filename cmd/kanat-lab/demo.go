@@ -19,11 +19,13 @@ import (
 const demoConfig = `http: {listen: %q}
 kafka:
   main: {brokers: [%q]}
+  asutp: {brokers: [%q], registry: {url: %q}, read_only: true}
 nats: {servers: ["nats://%s"]}
 streams:
   CAMERAS: {max_age: 1h}
   AUDIT: {max_age: 1h}
   COMMANDS: {max_age: 1h}
+  SIGNALS: {max_age: 1h}
 routes:
   cameras:
     from: {kafka: main, topics: ["camera_*"]}
@@ -35,6 +37,18 @@ routes:
   commands:
     from: {stream: COMMANDS, subject: "commands.>"}
     to: {kafka: main, topic: "cmd_{subject.2}", key: "{subject.3}"}
+  signals:
+    from: {kafka: asutp, pairs: [kiln]}
+    to: {stream: SIGNALS, subject: "signals.{pair}.{tag}"}` + rig.PlantFields + `
+  units:
+    from: {stream: SIGNALS, subject: "signals.>"}
+    units:
+      kiln:
+        uuid: 0b0f6c1e-6f0a-4c53-9d0e-3f1f6f1f2a10
+        tags: {temp: Kiln.T1, fan: Kiln.Fan}
+        states: [{name: hot, when: "temp > 900 && fan > 0"}, {name: cold}]
+        stale_after: 1m
+    to: {kafka: main, topic: "asutp_unit_{unit}"}
 `
 
 func demoCommand() *cobra.Command {
@@ -57,11 +71,16 @@ func runDemo(ctx context.Context, b *brokers, keep bool) error {
 		return err
 	}
 	defer network.Close()
-	site, err := newSite(ctx, b, network)
+	plant, err := newPlant(ctx, b)
 	if err != nil {
 		return err
 	}
-	text := fmt.Sprintf(demoConfig, site.metrics, b.kafka.Addr, network.Addr)
+	defer plant.kafka.Close()
+	site, err := newSite(ctx, b, network, plant)
+	if err != nil {
+		return err
+	}
+	text := fmt.Sprintf(demoConfig, site.metrics, b.kafka.Addr, site.plant.kafka.Addr, b.registry.URL(), network.Addr)
 	config, err := routes.Parse("the demo's config", []byte(text))
 	if err != nil {
 		return err

@@ -22,12 +22,13 @@ type site struct {
 	cameras, audit *rig.Ledger
 	feeds          []*rig.Feed
 	commands       *rig.Feed
+	plant          *plant
 }
 
 const commandTopic = "cmd_camera"
 
-func newSite(ctx context.Context, b *brokers, network *rig.Proxy) (*site, error) {
-	s := &site{brokers: b, network: network, metrics: rig.FreeAddress(), cameras: rig.NewLedger(256), audit: rig.NewLedger(128)}
+func newSite(ctx context.Context, b *brokers, network *rig.Proxy, plant *plant) (*site, error) {
+	s := &site{brokers: b, network: network, plant: plant, metrics: rig.FreeAddress(), cameras: rig.NewLedger(256), audit: rig.NewLedger(128)}
 	s.commands = &rig.Feed{Ledger: rig.NewLedger(100), Topic: "commands.camera", Partitions: 1, Keys: 50}
 	return s, errors.Join(s.kafka.CreateTopic(ctx, commandTopic, 3),
 		s.addTopic(ctx, s.cameras, "camera_gate"), s.addTopic(ctx, s.cameras, "camera_kiln"), s.addTopic(ctx, s.audit, "add_audit_record"))
@@ -81,7 +82,7 @@ func (s *site) feedFor(ctx context.Context, length time.Duration) error {
 				return err
 			}
 		}
-		if err := s.commands.Publish(ctx, s.nats.JS, 5); err != nil {
+		if err := errors.Join(s.commands.Publish(ctx, s.nats.JS, 5), s.plant.step(ctx)); err != nil {
 			return err
 		}
 		if !bridge.Sleep(ctx, 50*time.Millisecond) {
@@ -104,7 +105,8 @@ func (s *site) show(ctx context.Context, second int) error {
 	}
 	fmt.Printf("%3ds %8d %8d %8d %8.0f %6.0f  %s\n", second, s.sent(), s.stored(ctx, "CAMERAS", "AUDIT"), s.commands.Ledger.Sent(),
 		metrics.Sum("kanat_messages_settled_total", `route="commands"`), metrics.Sum("kanat_consumer_lag_messages"), latest)
-	return nil
+	_, err = s.plant.show(ctx)
+	return err
 }
 
 func (s *site) sent() int { return s.cameras.Sent() + s.audit.Sent() }
@@ -124,19 +126,24 @@ func (s *site) tally(ctx context.Context) error {
 	settling, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	var commands rig.Tally
-	var commandsErr error
+	var states []string
+	var commandsErr, statesErr error
 	for settled := false; !settled && bridge.Sleep(settling, 50*time.Millisecond); {
 		commands, commandsErr = s.commands.Ledger.AuditTopic(ctx, s.kafka, commandTopic)
-		settled = commands.Lost == 0 && s.stored(ctx, "CAMERAS", "AUDIT") >= s.sent()
+		states, statesErr = s.plant.show(ctx)
+		settled = commands.Lost == 0 && len(states) >= len(s.plant.states) && s.stored(ctx, "SIGNALS") >= s.plant.signals() && s.stored(ctx, "CAMERAS", "AUDIT") >= s.sent()
 	}
 	cameras, camerasErr := s.cameras.AuditStream(ctx, s.nats, "CAMERAS")
 	audit, auditErr := s.audit.AuditStream(ctx, s.nats, "AUDIT")
-	if err := errors.Join(camerasErr, auditErr, commandsErr); err != nil {
+	if err := errors.Join(camerasErr, auditErr, commandsErr, statesErr); err != nil {
 		return err
 	}
 	dead := s.stored(ctx, routes.DeadStream)
-	fmt.Printf("\ncameras   %s\naudit     %s\ncommands  %s\ndead letters: %d, for 1 record that is not JSON\n", cameras, audit, commands, dead)
-	if dead != 1 || slices.ContainsFunc([]rig.Tally{cameras, audit, commands}, func(t rig.Tally) bool { return !t.Clean() }) {
+	fmt.Printf("\ncameras   %s\naudit     %s\ncommands  %s\n", cameras, audit, commands)
+	signals := s.stored(ctx, "SIGNALS")
+	fmt.Printf("plant     samples %d, signals %d; changes of state %d, published %d\n", s.plant.signals(), signals, len(s.plant.states), len(states))
+	fmt.Printf("dead letters: %d, for 1 record that is not JSON\n", dead)
+	if dead != 1 || signals != s.plant.signals() || !slices.Equal(states, s.plant.states) || slices.ContainsFunc([]rig.Tally{cameras, audit, commands}, func(t rig.Tally) bool { return !t.Clean() }) {
 		return errors.New("the tally is not clean")
 	}
 	return nil

@@ -26,7 +26,7 @@ func deadReplayCommand(file *configFlag) *cobra.Command {
 	return onLetters(cmd, file, true, func(ctx context.Context, out io.Writer, console *daemon.Console, chosen natsio.Selection) error {
 		var s sheet
 		var delivered, unwanted, kept int
-		err := console.Replay(ctx, chosen, dryRun, func(r daemon.Replayed) {
+		err := console.Replay(ctx, chosen, dryRun, func(r natsio.Verdict) {
 			switch {
 			case r.Fault != nil:
 				if kept++; kept <= shownFaults {

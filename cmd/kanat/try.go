@@ -57,7 +57,7 @@ func tryCommand(file *configFlag) *cobra.Command {
 					err = errors.New("the source holds no message to try; give one with --file")
 				}
 				if err == nil {
-					err = console.Try(cmd.Context(), route, messages)
+					messages, err = console.Try(cmd.Context(), route, messages)
 				}
 				if err != nil {
 					return err
@@ -85,7 +85,7 @@ func (s *sample) fits(route *routes.Route) error {
 	if s.file != "" && from.Stream != "" {
 		s.subject = cmp.Or(s.subject, example.Replace(from.Subject))
 	} else if s.file != "" && len(from.Topics) > 0 {
-		s.topic = cmp.Or(s.topic, example.Replace(from.Topics[0]))
+		s.topic = cmp.Or(s.topic, example.Replace(from.Topics[len(from.Topics)-1]))
 	}
 	switch {
 	case from.Stream != "" && s.topic != "":

@@ -97,7 +97,7 @@ func TestMetricsStartAtZeroAndLogsAreJSON(t *testing.T) {
 func TestLabDemoEndsWithACleanTally(t *testing.T) {
 	s := newSite(t)
 	output, code := s.command("kanat-lab", "demo")
-	s.check(errors.Join(want("exit code", code, 0), contains(output, "cameras.camera_", "lost 0, doubled 0, out of order 0")))
+	s.check(errors.Join(want("exit code", code, 0), contains(output, "cameras.camera_", "kiln: cold to hot", "lost 0, doubled 0, out of order 0")))
 }
 
 func TestLabBrokersServeOnesOwnConfig(t *testing.T) {
@@ -114,9 +114,9 @@ func TestLabBrokersServeOnesOwnConfig(t *testing.T) {
 
 func TestLabBenchChecksEveryContender(t *testing.T) {
 	s := newSite(t)
-	output, code := s.command("kanat-lab", "bench", "--workload", "keys,back,avro,back-protobuf", "--messages", "2000", "--rounds", "1", "--limit", "1m")
+	output, code := s.command("kanat-lab", "bench", "--workload", "keys,back,avro,back-protobuf,signals,units", "--keys", "100", "--messages", "2000", "--rounds", "1", "--limit", "1m")
 	clean := regexp.MustCompile(`(?m)^ *(kanat|bare loop) .* 2000 +0 +0 +0 +0$`).FindAllString(output, -1)
-	if code != 0 || len(clean) != 6 {
+	if code != 0 || len(clean) != 8 {
 		t.Errorf("exit code %d:\n%s", code, output)
 	}
 }

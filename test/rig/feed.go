@@ -61,7 +61,7 @@ func (f *Feed) Message() *nats.Msg {
 
 // Publish writes the next count messages, and waits until a stream has them.
 func (f *Feed) Publish(ctx context.Context, js jetstream.JetStream, count int) error {
-	chunk := min(max(4<<20/f.Ledger.size, 1), 2000)
+	chunk := min(max(4<<20/(f.Ledger.size+1), 1), 2000)
 	for ; count > 0; count -= chunk {
 		acks := make([]jetstream.PubAckFuture, min(count, chunk))
 		for i := range acks {

@@ -31,7 +31,7 @@ func (l *Ledger) Issue(lane string) []byte {
 		l.laneIDs[lane] = id
 	}
 	l.lanes = append(l.lanes, id)
-	return l.payload(len(l.lanes) - 1)
+	return l.Payload(len(l.lanes) - 1)
 }
 
 // Sent is the number of payloads issued.
@@ -43,7 +43,8 @@ func (l *Ledger) Sent() int {
 
 const payloadStart = `{"n":`
 
-func (l *Ledger) payload(n int) []byte {
+// Payload returns the payload of a number.
+func (l *Ledger) Payload(n int) []byte {
 	text := fmt.Appendf(make([]byte, 0, l.size), payloadStart+`%d,"message_uuid":"00000000-0000-4000-8000-%012x","pad":"`, n, n)
 	// The padding differs from payload to payload, as real data does.
 	for state := uint64(n); len(text) < l.size-2; {
@@ -96,7 +97,7 @@ func (l *Ledger) Audit() *Audit {
 func (a *Audit) Observe(payload []byte) {
 	a.Stored++
 	switch n := Number(payload); {
-	case n < 0 || n >= a.Sent || !bytes.Equal(payload, a.ledger.payload(n)):
+	case n < 0 || n >= a.Sent || !bytes.Equal(payload, a.ledger.Payload(n)):
 		a.Altered++
 	case a.seen[n]:
 		a.Doubled++
