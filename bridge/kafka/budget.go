@@ -11,7 +11,7 @@ const (
 	// the one being written and the next.
 	laneBytes = 8 << 20
 	// recordOverhead is what a record costs in memory beside its bytes.
-	recordOverhead  = 400
+	recordOverhead  = 550
 	firstFetchBytes = 64 << 10
 )
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -66,6 +67,7 @@ func (r *reader) fetch(ctx context.Context) ([]bridge.Message, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+	r.batch = slices.Grow(r.batch, fetches.NumRecords())
 	r.budget.resize(r.client.Client, len(r.lane.partitions))
 	unidentified := map[string]kadm.TopicID{}
 	for _, fetch := range fetches {

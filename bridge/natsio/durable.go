@@ -15,7 +15,7 @@ import (
 
 const (
 	// maxUnacked bounds a lane's memory where messages are so small that bytes do not.
-	maxUnacked = 32768
+	maxUnacked = 16384
 
 	codeMaxAckPendingTooHigh jetstream.ErrorCode = 10121
 )
@@ -63,6 +63,11 @@ func (d durables) place(ctx context.Context, l *link, stream *jetstream.StreamIn
 	current, numbers, err := d.newest(ctx, l)
 	if err = errors.Join(err, guard(ctx)); err != nil {
 		return nil, err
+	}
+	// The server delivers a tenth faster with no filter to match. Where reading removes nothing, the
+	// lane can as well pass over whatever a later change to the stream lets in.
+	if stream.Config.Retention == jetstream.LimitsPolicy && readsAll(&stream.Config, mark.Filter) {
+		mark.Filter = ""
 	}
 	config := jetstream.ConsumerConfig{
 		Description:   "Kanat's place in the stream; Kanat replaces it as needed",

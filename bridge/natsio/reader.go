@@ -2,12 +2,14 @@ package natsio
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"kanat/bridge"
+	"kanat/routes"
 )
 
 // reader is the part of a lane that turns deliveries into messages.
@@ -29,7 +31,7 @@ type reader struct {
 
 func (l *lane) read(deliveries []delivery) []bridge.Message {
 	clear(l.batch)
-	l.deliveries, l.batch = deliveries, l.batch[:0]
+	l.deliveries, l.batch = deliveries, slices.Grow(l.batch[:0], len(deliveries))
 	var gap gap
 	for _, d := range deliveries {
 		if d.seq <= l.through {
@@ -44,7 +46,7 @@ func (l *lane) read(deliveries []delivery) []bridge.Message {
 		l.batch = append(l.batch, bridge.Message{
 			Cursor: l.cursor, Position: bridge.Position{Epoch: l.cursor.Bookmark.Epoch, Offset: int64(d.seq)}, Stored: l.newest,
 		})
-		if m := &l.batch[len(l.batch)-1]; d.msg == nil || l.cursor.Bookmark.Covers(d.msg.Subject, d.seq) {
+		if m := &l.batch[len(l.batch)-1]; d.msg == nil || !routes.Covers(l.route.From.Subject, d.msg.Subject) || l.cursor.Bookmark.Covers(d.msg.Subject, d.seq) {
 			m.Outcome = bridge.Marker
 		} else {
 			m.Time, m.Path = time.Unix(0, d.time), endpoint(l.identity, l.info, d.msg.Subject).Path().Resume(d.msg.Header.Get(bridge.PathHeader))

@@ -112,6 +112,16 @@ func TestBackIdleRouteCommitsNothingAndSeesNoGap(t *testing.T) {
 	k.awaitMetric(0, "kanat_source_gaps_total")
 }
 
+func TestBackFilterHoldsWhenTheStreamGainsSubjects(t *testing.T) {
+	s := newSite(t)
+	feed := s.back()
+	s.start(backRoute).awaitState("main", bridge.Running)
+	s.source(func(c *jetstream.StreamConfig) { c.Subjects = append(c.Subjects, "more") })
+	s.publishMsg(&nats.Msg{Subject: "more"})
+	s.publish(feed, 10)
+	s.expectBack()
+}
+
 func TestBackChangedFilterSkipsNothingAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	for _, retention := range []jetstream.RetentionPolicy{jetstream.LimitsPolicy, jetstream.WorkQueuePolicy} {
