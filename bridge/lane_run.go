@@ -66,7 +66,7 @@ func (r *laneRun) carry(wanted, draining context.Context, batch []Message) error
 		r.Monitor.settled(part, time.Since(fetched))
 		r.advance(part)
 		if len(batch) == 0 || wanted.Err() != nil {
-			return nil
+			return context.Cause(wanted)
 		}
 	}
 }

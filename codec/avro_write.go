@@ -261,7 +261,8 @@ func (w *avroWriter) union(n *avroNode, value gjson.Result) error {
 			}
 			branch := n.branches[index]
 			same := branch.kind.class() == class
-			if (same && !(fractional && branch.kind == avroInteger) || w.inDefault) != natural || !same && !w.alsoTakes(branch, class) {
+			writesSuch := w.inDefault || same && (!fractional || branch.kind != avroInteger)
+			if writesSuch != natural || !same && !w.alsoTakes(branch, class) {
 				continue
 			}
 			err := w.branch(n, index, value)

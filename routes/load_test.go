@@ -46,12 +46,12 @@ func TestDefaults(t *testing.T) {
 
 func TestEachMistakeIsNamedOnceWithItsLine(t *testing.T) {
 	const fields = "\n    asutp: {meta: {id: '{key}', tag: '{key}', key: '{key}'}, data: {key: '{key}', value: '{value.V}'}}"
-	units := func(old, new string) string {
+	units := func(right, wrong string) string {
 		return strings.Replace(`routes:
   u:
     from: {stream: S}
     units: {kiln: {uuid: 0b0f6c1e-6f0a-4c53-9d0e-3f1f6f1f2a10, tags: {temp: T}, states: [{name: hot, when: "temp > 1"}]}}
-    to: {kafka: main, topic: "u_{unit}"}`, old, new, 1)
+    to: {kafka: main, topic: "u_{unit}"}`, right, wrong, 1)
 	}
 	for _, c := range []struct{ old, new, want string }{
 		{"topics:", "topcs:", `:6: routes.cameras.from.topcs: unknown key; did you mean "topics"?`},

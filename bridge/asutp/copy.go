@@ -8,7 +8,7 @@ import (
 )
 
 // A part of a dictionary's copy is a released format: this version as a byte, then for each tag its
-// id, name, key and record, each after its length, and its log, offset and time. All are varints.
+// id, name, key and record, each after its length, and its log, offset and time. Numbers are varints.
 const copyVersion = 1
 
 func (d *dictionary) appendShard(stored []byte, shard int) []byte {
@@ -31,7 +31,8 @@ func (d *dictionary) restoreShard(stored []byte) error {
 	for stored = stored[1:]; len(stored) > 0; {
 		var texts [4]string
 		var numbers [3]uint64
-		for i, size := 0, 0; i < len(texts)+len(numbers); i, stored = i+1, stored[size:] {
+		for i := range len(texts) + len(numbers) {
+			var size int
 			if i < len(texts) {
 				texts[i], size = protowire.ConsumeString(stored)
 			} else {
@@ -40,6 +41,7 @@ func (d *dictionary) restoreShard(stored []byte) error {
 			if size < 0 {
 				return errors.New("it is cut short")
 			}
+			stored = stored[size:]
 		}
 		d.put(&tag{id: texts[0], name: texts[1], key: texts[2], record: texts[3], stamp: stamp{numbers[0], int64(numbers[1]), int64(numbers[2])}})
 	}

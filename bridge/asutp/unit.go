@@ -53,7 +53,7 @@ type reading struct {
 func (r *reading) take(value, quality string, at time.Time, now time.Duration) bool {
 	var ties []string
 	if at.Equal(r.time) {
-		if ties = append(r.ties, r.value+" "+r.quality); len(ties) >= maxTies || slices.Contains(ties, value+" "+quality) {
+		if ties = slices.Concat(r.ties, []string{r.value + " " + r.quality}); len(ties) >= maxTies || slices.Contains(ties, value+" "+quality) {
 			return false
 		}
 	} else if at.Before(r.time) {

@@ -33,7 +33,6 @@ func (c *Console) Check(ctx context.Context, connect bool) []RouteReport {
 	var checks sync.WaitGroup
 	for i, route := range sorted {
 		reports[i] = describe(route)
-		reports[i].Notes = echoes(route, sorted)
 		if _, err := c.unmonitored(route); err != nil {
 			reports[i].add(nil, err)
 		} else if connect {
@@ -42,18 +41,6 @@ func (c *Console) Check(ctx context.Context, connect bool) []RouteReport {
 	}
 	checks.Wait()
 	return reports
-}
-
-// echoes warns of two-way routes that would bring a message back to its stream on another subject.
-func echoes(back *routes.Route, all []*routes.Route) (notes []string) {
-	for _, forth := range all {
-		if back.To.Kafka != "" && back.To.Key.Text == "" && forth.From.Kafka == back.To.Kafka && forth.To.Stream == back.From.Stream &&
-			forth.From.Matches(back.To.Topic.Text) && forth.To.Subject.Uses(routes.KeyField) {
-			notes = append(notes, fmt.Sprintf("a message that starts in NATS is keyed by its whole subject, so route %s stores a copy under another; "+
-				"set to.key to the token that {key} fills in %s", forth.Name, forth.To.Subject.Text))
-		}
-	}
-	return notes
 }
 
 func (r *RouteReport) add(notes []string, err error) {

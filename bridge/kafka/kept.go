@@ -37,9 +37,9 @@ func (s *Sink) restore(ctx context.Context) error {
 func (s *Sink) writeWhole(ctx context.Context, batch []bridge.Message) error {
 	clear(s.state)
 	s.state = s.state[:0]
-	prefix := []byte(s.keptPrefix())
+	prefix := s.keptPrefix()
 	for key, value := range s.kept.Changed {
-		s.state = append(s.state, kgo.Record{Topic: routes.CheckpointTopic, Key: append(prefix[:len(prefix):len(prefix)], key...), Value: value})
+		s.state = append(s.state, kgo.Record{Topic: routes.CheckpointTopic, Key: []byte(prefix + key), Value: value})
 	}
 	// With no change, the bookmark's copy in JetStream is enough, unless there are letters to pass.
 	if len(s.state) == 0 && !slices.ContainsFunc(batch, func(m bridge.Message) bool { return m.Outcome == bridge.Dead }) {
@@ -56,6 +56,6 @@ func (s *Sink) writeWhole(ctx context.Context, batch []bridge.Message) error {
 	if err := s.write(ctx, batch, bookmark, s.state); err != nil {
 		return s.failed(err)
 	}
-	s.confirm(batch)
+	s.confirm()
 	return nil
 }

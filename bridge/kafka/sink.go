@@ -34,6 +34,7 @@ type Sink struct {
 	// stride is the most messages for one write. Failures shorten it, down to a refused record.
 	stride int
 
+	// messages are those of the write that was last tried.
 	messages []*bridge.Message
 	records  []kgo.Record
 	headers  []kgo.RecordHeader
@@ -125,7 +126,7 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 	if err := s.learnTopics(ctx, batch); err != nil {
 		return err
 	}
-	if err := s.recover(ctx, batch); err != nil {
+	if err := s.recover(ctx); err != nil {
 		return err
 	}
 	for i := range batch {
@@ -172,7 +173,7 @@ func (s *Sink) learnTopics(ctx context.Context, batch []bridge.Message) error {
 }
 
 // recover learns from the checkpoint what became of the last write.
-func (s *Sink) recover(ctx context.Context, batch []bridge.Message) error {
+func (s *Sink) recover(ctx context.Context) error {
 	if s.producer != nil {
 		return nil
 	}
@@ -181,7 +182,7 @@ func (s *Sink) recover(ctx context.Context, batch []bridge.Message) error {
 		return err
 	case bytes.Equal(value, s.saved.value):
 	case value != nil && bytes.Equal(value, s.tried.value):
-		s.confirm(batch)
+		s.confirm()
 	default:
 		return fmt.Errorf("the checkpoint was changed from elsewhere: %w", bridge.ErrReopen)
 	}
@@ -189,13 +190,11 @@ func (s *Sink) recover(ctx context.Context, batch []bridge.Message) error {
 }
 
 // confirm takes the write that was tried as done.
-func (s *Sink) confirm(batch []bridge.Message) {
+func (s *Sink) confirm() {
 	if s.saved = s.tried; s.kept != nil {
 		s.kept.Stored()
 	}
-	for i := range batch {
-		if m := &batch[i]; m.Deliverable() && (m.Position.Offset <= s.saved.through || s.kept != nil) {
-			m.Outcome = bridge.Delivered
-		}
+	for _, m := range s.messages {
+		m.Outcome = bridge.Delivered
 	}
 }

@@ -24,7 +24,7 @@ func (s *Sink) Write(ctx context.Context, batch []bridge.Message) error {
 		stretch := rest[:min(len(rest), s.stride)]
 		err := s.write(ctx, stretch, s.cursor.BookmarkAt(&stretch[len(stretch)-1]), nil)
 		if err == nil {
-			s.confirm(stretch)
+			s.confirm()
 			rest, s.stride = rest[len(stretch):], min(s.stride, math.MaxInt32/2)*2
 			continue
 		}

@@ -17,7 +17,7 @@ import (
 // Cursors implements [bridge.Lane]. The cursor gets its place in Start, once the sink has added the
 // bookmark that Kafka holds.
 func (l *lane) Cursors(ctx context.Context) (_ []*bridge.Cursor, err error) {
-	if l.link, l.info, err = l.Source.look(ctx); err != nil {
+	if l.link, l.info, err = l.look(ctx); err != nil {
 		return nil, err
 	}
 	l.compared.Do(func() { l.conn.warnOfDifferences(l.info, l.monitor) })
@@ -60,7 +60,7 @@ func (s *Source) look(ctx context.Context) (*link, *jetstream.StreamInfo, error)
 // Start implements [bridge.Lane].
 func (l *lane) Start(ctx context.Context) (err error) {
 	// The sink has fenced the last owner by now, so no bookmark can be ahead of this look.
-	if l.link, l.info, err = l.Source.look(ctx); err != nil {
+	if l.link, l.info, err = l.look(ctx); err != nil {
 		return err
 	}
 	if streamIdentity(l.info) != l.identity {

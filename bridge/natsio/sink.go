@@ -120,7 +120,7 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 		m := &batch[i]
 		switch {
 		case !m.Deliverable():
-		case m.Path.IsLong() && m.Path.Passed(s.endpoint(m)):
+		case m.Path.IsLong() && (m.Path.Passed(s.endpoint(m)) || s.isEcho(m)):
 			m.Outcome = bridge.Looped
 		case len(m.Out.Target) > maxSubjectSize:
 			m.Reject("subject", fmt.Errorf("the subject has %d bytes, over the limit of %d", len(m.Out.Target), maxSubjectSize))
@@ -160,6 +160,14 @@ func (s *Sink) message(m *bridge.Message) *nats.Msg {
 
 func (s *Sink) endpoint(m *bridge.Message) bridge.Endpoint {
 	return endpoint(s.identity, s.info, m.Out.Target)
+}
+
+// isEcho knows a message that left this stream keyed by its subject, and would come back beside itself:
+// from orders.a to orders.orders%2Ea.
+func (s *Sink) isEcho(m *bridge.Message) bool {
+	subject := string(m.Key)
+	return m.Path.Passed(endpoint(s.identity, s.info, subject)) &&
+		routes.Covers(strings.Replace(m.Out.Target, string(routes.AppendToken(nil, m.Key)), "*", 1), subject)
 }
 
 func streamIdentity(info *jetstream.StreamInfo) string {

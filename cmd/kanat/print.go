@@ -36,11 +36,11 @@ func printable(text string) string {
 // sheet is a title with labelled lines under it, and as many more as are added.
 type sheet struct{ strings.Builder }
 
-func (s *sheet) title(text string) { fmt.Fprintln(s, printable(text)) }
+func (s *sheet) title(text string) { fmt.Fprintln(&s.Builder, printable(text)) }
 
 func (s *sheet) lines(label string, values ...string) {
 	for _, value := range values {
-		fmt.Fprintf(s, "  %-10s %s\n", label, printable(value))
+		fmt.Fprintf(&s.Builder, "  %-10s %s\n", label, printable(value))
 	}
 }
 

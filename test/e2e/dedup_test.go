@@ -211,7 +211,7 @@ func TestEntitiesSurviveCrashesAndHandovers(t *testing.T) {
 		route, random := w.route+"\n    dedup: {entity: '{key}'}", rand.New(rand.NewPCG(1, 1))
 		wanted := map[string][]string{}
 		send := func() {
-			for _, key := range strings.Split("abcdef", "") {
+			for key := range strings.SplitSeq("abcdef", "") {
 				payloads := make([]string, 20)
 				for i := range payloads {
 					payloads[i] = []string{"A", "A", "B", "B", ""}[random.IntN(5)]
@@ -266,4 +266,24 @@ func TestRefilledStreamGetsItsEntitiesAgain(t *testing.T) {
 	k.awaitLog("the stream has lost messages")
 	s.awaitStored(10)
 	s.expectExact(feed)
+}
+
+// The stale update lies within a commit that is found done only afterwards.
+func TestEntityIsNotRolledBackByALostReply(t *testing.T) {
+	s := newSite(t)
+	s.back()
+	send := func(versions ...int) {
+		for _, version := range versions {
+			s.publishMsg(&nats.Msg{Subject: "in.k", Data: []byte(update(uuid, version, "a"))})
+		}
+	}
+	send(5, 1)
+	lose, _ := drop(isResponse("EndTxn"))
+	s.kafkaLink.Filter(lose)
+	k := s.start(backRoute + byEntity)
+	k.awaitLog("write to kafka cluster main")
+	s.kafkaLink.Filter(nil)
+	send(2)
+	k.awaitMetric(2, "kanat_messages_settled_total", `outcome="stale"`)
+	s.records(s.prefix+"out", 1)
 }

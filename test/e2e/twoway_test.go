@@ -63,15 +63,16 @@ func TestThereAndBackRestoresAnyRecord(t *testing.T) {
 func TestTwoWayRoutesCarryEachMessageOnce(t *testing.T) {
 	t.Parallel()
 	for name, ends := range map[string]struct{ subject, key string }{
-		"one subject":       {"out.key-0", "{subject.2}"},
-		"a subject per key": {"out.{key}", "{subject.2}"},
+		"one subject":       {"out.key-0", ""},
+		"the default key":   {"out.{key}", ""},
+		"a subject per key": {"out.{key}", `, key: "{subject.2}"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			records := s.topic("in", 1, 1)
 			messages := &rig.Feed{Ledger: s.ledger, Topic: "out", Partitions: 1, Keys: 1}
 			k := s.start(strings.Replace(plainRoute, "out.{key}", ends.subject, 1) + `
-  back: {from: {stream: OUT}, to: {kafka: main, topic: @in, key: "` + ends.key + `"}}`)
+  back: {from: {stream: OUT}, to: {kafka: main, topic: @in` + ends.key + `}}`)
 			k.awaitState("back", bridge.Running)
 			s.send(records, 200)
 			s.publish(messages, 300)
