@@ -87,18 +87,6 @@ func appendDecimal(json, stored []byte, scale int) ([]byte, error) {
 	return append(json, digits[whole:]...), nil
 }
 
-// exactNumber refuses a number whose digits would take long to work out.
-func exactNumber(text string) (*big.Rat, error) {
-	mantissa, exponent, scientific := strings.Cut(strings.ToLower(text), "e")
-	if power, err := strconv.Atoi(exponent); len(mantissa) > 2*maxDigits || scientific && (err != nil || max(power, -power) > maxDigits) {
-		return nil, fmt.Errorf("a number has over %d digits", maxDigits)
-	}
-	if number, ok := new(big.Rat).SetString(text); ok && strings.Trim(mantissa, "+-.0123456789") == "" && !strings.Contains(mantissa, "/") {
-		return number, nil
-	}
-	return nil, errors.New("expected a number")
-}
-
 // parseDecimal undoes appendDecimal. It never rounds.
 func parseDecimal(text string, n *avroNode) ([]byte, error) {
 	number, err := exactNumber(text)

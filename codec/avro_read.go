@@ -69,6 +69,11 @@ func (r *avroReader) value(n *avroNode) error {
 }
 
 func (r *avroReader) long() (int64, error) {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 { // as most lengths, counts and branches are
+		small := int64(r.rest[0])
+		r.rest = r.rest[1:]
+		return small>>1 ^ -(small & 1), nil
+	}
 	value, size := binary.Varint(r.rest)
 	switch {
 	case size == 0:

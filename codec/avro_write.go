@@ -5,9 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/hamba/avro/v2"
@@ -35,7 +33,7 @@ type avroWriter struct {
 }
 
 func newAvroWriter(out []byte, work int) *avroWriter {
-	return &avroWriter{out: out, work: work, numbers: avro.NewWriter(nil, 16), members: make([]gjson.Result, 0, 16)}
+	return &avroWriter{out: out, work: work, numbers: avro.NewWriter(nil, 16), members: make([]gjson.Result, 0, 8)}
 }
 
 func parseJSON(json string) gjson.Result { return gjson.Parse(strings.TrimSpace(json)) }
@@ -123,13 +121,9 @@ func (w *avroWriter) counted(n *avroNode, value gjson.Result) (err error) {
 	case n.kind == avroInstant && value.Type == gjson.String:
 		count, err = n.clock.parse(text)
 	default:
-		if count, err = strconv.ParseInt(text, 10, 64); err != nil {
-			// Some programs write a whole number as 5.0 or 1e3.
-			number, inexact := exactNumber(text)
-			if inexact != nil || !number.IsInt() || !number.Num().IsInt64() {
-				return fmt.Errorf("expected a whole number that fits type %s", n.name)
-			}
-			count, err = number.Num().Int64(), nil
+		var whole bool
+		if count, whole = parseWhole(text); !whole {
+			return fmt.Errorf("expected a whole number that fits type %s", n.name)
 		}
 	}
 	if n.narrow && int64(int32(count)) != count {
@@ -145,9 +139,9 @@ func (w *avroWriter) float(n *avroNode, value gjson.Result) error {
 		bits = 32
 	}
 	text, _ := Text(value)
-	number, err := strconv.ParseFloat(text, bits)
-	if err != nil || value.Type == gjson.String && !math.IsNaN(number) && !math.IsInf(number, 0) && !gjson.Valid(text) {
-		return fmt.Errorf("expected a number that fits type %s", n.name)
+	number, err := parseFloat(text, bits)
+	if err != nil {
+		return err
 	}
 	if bits == 32 {
 		w.numbers.WriteFloat(float32(number))
@@ -173,7 +167,7 @@ func (w *avroWriter) parseOctets(n *avroNode, value gjson.Result) (stored []byte
 		return parseDuration(value)
 	}
 	if stored, err = base64.StdEncoding.Strict().DecodeString(value.Str); err != nil || value.Type != gjson.String {
-		return nil, errors.New("expected bytes in base64")
+		return nil, errNotBase64
 	}
 	return stored, nil
 }
@@ -242,63 +236,4 @@ func (w *avroWriter) field(field *avroField, value gjson.Result) error {
 		return fmt.Errorf("it is missing, and its default is unusable: %w", err)
 	}
 	return nil
-}
-
-// union offers the value first to the branches that write such JSON themselves, then to the others.
-func (w *avroWriter) union(n *avroNode, value gjson.Result) error {
-	class := classOf(value.Raw[0])
-	if class == '{' {
-		if index, inner := taggedBranch(n, value); index >= 0 {
-			return w.branch(n, index, inner)
-		}
-	}
-	fractional := class == '0' && strings.ContainsAny(value.Raw, ".eE")
-	var first error
-	for _, natural := range [...]bool{true, false} {
-		for rank, index := range n.preferred {
-			if w.inDefault {
-				index = rank // a default is of the first branch that can hold it
-			}
-			branch := n.branches[index]
-			same := branch.kind.class() == class
-			writesSuch := w.inDefault || same && (!fractional || branch.kind != avroInteger)
-			if writesSuch != natural || !same && !w.alsoTakes(branch, class) {
-				continue
-			}
-			err := w.branch(n, index, value)
-			if err == nil || w.work < 0 {
-				return err
-			}
-			first = cmp.Or(first, err)
-		}
-	}
-	if first == nil {
-		return fmt.Errorf("no branch of the union takes %s", class)
-	}
-	return first
-}
-
-func (w *avroWriter) branch(n *avroNode, index int, value gjson.Result) error {
-	start := len(w.out)
-	w.long(int64(index))
-	err := w.value(n.branches[index], value)
-	if err != nil {
-		w.out = w.out[:start]
-	}
-	return err
-}
-
-// taggedBranch returns the branch that an object such as {"$bytes": "AQI="} names, or -1.
-func taggedBranch(n *avroNode, object gjson.Result) (index int, inner gjson.Result) {
-	if !strings.HasPrefix(strings.TrimSpace(object.Raw[1:]), `"`+branchMark) {
-		return -1, inner
-	}
-	index = -1
-	for key, member := range object.ForEach {
-		if inner.Exists() {
-			return -1, inner
-		}
-		index, inner = slices.IndexFunc(n.branches, func(b *avroNode) bool { return branchMark+b.name == key.Str }), member
-	}
-	return index, inner
 }

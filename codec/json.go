@@ -87,7 +87,11 @@ func native(field gjson.Result, depth int, number func(gjson.Result) (any, error
 	case depth == maxDepth:
 		return nil, errTooDeep
 	}
-	isArray, items, members := field.IsArray(), []any{}, map[string]any{}
+	isArray, items := field.IsArray(), []any{}
+	var members map[string]any
+	if !isArray {
+		members = map[string]any{}
+	}
 	for name, member := range field.ForEach {
 		var value any
 		if value, err = native(member, depth+1, number); err != nil {
@@ -107,7 +111,7 @@ func native(field gjson.Result, depth int, number func(gjson.Result) (any, error
 // AppendString appends UTF-8 text as a JSON string, and fails for other bytes.
 func AppendString[Text []byte | string](json []byte, text Text) ([]byte, error) {
 	plain := 0
-	for plain < len(text) && text[plain]-' ' < utf8.RuneSelf-' ' && text[plain] != '"' && text[plain] != '\\' {
+	for plain < len(text) && needsNoEscape[text[plain]] {
 		plain++
 	}
 	if plain == len(text) { // as most are
@@ -119,6 +123,13 @@ func AppendString[Text []byte | string](json []byte, text Text) ([]byte, error) 
 	}
 	return json, nil
 }
+
+var needsNoEscape = func() (plain [256]bool) {
+	for b := ' '; b < utf8.RuneSelf; b++ {
+		plain[b] = b != '"' && b != '\\'
+	}
+	return plain
+}()
 
 var errNotUTF8 = errors.New("a string is not UTF-8")
 

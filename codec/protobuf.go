@@ -1,14 +1,11 @@
 package codec
 
 import (
-	"errors"
 	"regexp"
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 )
@@ -20,7 +17,9 @@ type protoType struct {
 	types   *dynamicpb.Types
 	fields  []protoField
 	// low finds a field's index plus one by its number, for the numbers that most fields have.
-	low       [64]int32
+	low [64]int32
+	// byName finds a field's index by its own name or its JSON name.
+	byName    map[string]int
 	hasOneofs bool
 	// special is the name of a well-known type that has a JSON form of its own.
 	special string
@@ -52,7 +51,7 @@ func (p *protoFiles) compile(message protoreflect.MessageDescriptor) *protoType 
 	if known := p.compiled[message.FullName()]; known != nil {
 		return known
 	}
-	t := &protoType{message: message, types: p.types, fields: make([]protoField, message.Fields().Len())}
+	t := &protoType{message: message, types: p.types, byName: map[string]int{}, fields: make([]protoField, message.Fields().Len())}
 	p.compiled[message.FullName()] = t
 	if name, found := strings.CutPrefix(string(message.FullName()), "google.protobuf."); found && wellKnown.MatchString(name) {
 		t.special = name
@@ -66,6 +65,7 @@ func (p *protoFiles) compile(message protoreflect.MessageDescriptor) *protoType 
 		if oneof := d.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
 			t.fields[i].oneof, t.hasOneofs = oneof.Index(), true
 		}
+		t.byName[d.JSONName()], t.byName[string(d.Name())] = i, i
 		if int(d.Number()) < len(t.low) {
 			t.low[d.Number()] = int32(i) + 1
 		}
@@ -112,16 +112,7 @@ func (t *protoType) indexes() (path []int) {
 	return path
 }
 
-// quotedValue is where protojson's errors go on to quote the payload.
-var quotedValue = regexp.MustCompile(`(?s)(invalid value for .*?): .*|(unexpected token|invalid \S+ value) .*`)
-
-// AppendEncoded implements [Type].
-func (t *protoType) AppendEncoded(out, json []byte) ([]byte, error) {
-	message := dynamicpb.NewMessage(t.message)
-	if err := (protojson.UnmarshalOptions{RecursionLimit: maxDepth, Resolver: t.types}).Unmarshal(json, message); err != nil {
-		// The library varies the space after its prefix on purpose.
-		return out, errors.New(quotedValue.ReplaceAllString(strings.TrimSpace(strings.TrimPrefix(err.Error(), "proto:")), "$1$2"))
-	}
-	// Unmarshal has seen to the required fields.
-	return proto.MarshalOptions{Deterministic: true, AllowPartial: true}.MarshalAppend(out, message)
+// isWrapper is true for the well-known types that JSON has as their one value.
+func (t *protoType) isWrapper() bool {
+	return t.special != "" && len(t.fields) == 1 && t.fields[0].Name() == "value"
 }

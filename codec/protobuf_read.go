@@ -59,7 +59,7 @@ func (r *protoReader) object(t *protoType, found []occurrence) (err error) {
 		var values []occurrence
 		field := &t.fields[i]
 		if values, found = valuesOf(i, found); len(values) == 0 && field.required {
-			return inField(string(field.Name()), errors.New("it is required, and missing"))
+			return inField(string(field.Name()), errRequired)
 		} else if len(values) == 0 && field.optional {
 			continue
 		}
@@ -176,7 +176,7 @@ func (r *protoReader) single(field *protoField, o occurrence) (err error) {
 // wellKnown leaves the rarer types to the library. An Any of a type that the schema lacks is written
 // as the two fields that it is.
 func (r *protoReader) wellKnown(t *protoType, found []occurrence, payload []byte) error {
-	if len(t.fields) == 1 && t.fields[0].Name() == "value" {
+	if t.isWrapper() {
 		return r.single(&t.fields[0], final(&t.fields[0], found))
 	}
 	if t.special == "Timestamp" && len(t.fields) == 2 {

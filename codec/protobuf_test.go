@@ -89,7 +89,10 @@ func TestBadProtobufIsNamed(t *testing.T) {
 			t.Errorf("%s: got %v; want %s", payload, err, want)
 		}
 	}
-	for json, want := range map[string]string{`{"count":"secret"}`: "count", `{"nope":"secret"}`: `unknown field "nope"`, `{"at":"secret"}`: "Timestamp", `{"boxes":"secret"}`: "unexpected"} {
+	for json, want := range map[string]string{`{"count":"secret"}`: "count", `{"nope":"secret"}`: "field nope: the schema does not have it",
+		`{"at":"secret"}`: "field at: expected a Timestamp", `{"boxes":"secret"}`: "field boxes: expected a list", `{"e":-1}`: "fits type uint32",
+		`{"boxes":[{"x":2147483648}]}`: "field boxes.0.x", `{"hall":"a","spot":{}}`: "field spot: it, or another", `{"kind":"secret"}`: "not a symbol",
+		`{"extra":{"@type":"secret"}}`: "not a valid Any"} {
 		if _, err := message.AppendEncoded(nil, []byte(json)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: got %v; want %s", json, err, want)
 		}
@@ -130,6 +133,14 @@ func checkAgainstLibrary(t *testing.T, message codec.Type, descriptor protorefle
 	}
 	if err := protojson.Unmarshal(json, ours); err != nil || !proto.Equal(ours, theirs) {
 		t.Fatalf("% x gave %s, %v; the library reads %v", payload, json, err, theirs)
+	}
+	// And back, from Kanat's JSON and from the library's.
+	standard, _ := protojson.Marshal(theirs)
+	for _, json := range [][]byte{json, standard} {
+		again, err := message.AppendEncoded(nil, json)
+		if err = errors.Join(err, proto.Unmarshal(again, ours)); err != nil || !proto.Equal(ours, theirs) {
+			t.Fatalf("%s gave % x, %v", json, again, err)
+		}
 	}
 	return true
 }

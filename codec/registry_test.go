@@ -120,6 +120,20 @@ func TestEncodeFollowsTheLatestVersionUnlessPinned(t *testing.T) {
 	}
 }
 
+func TestHeaderFramingThereAndBack(t *testing.T) {
+	registry := connect(t, routes.Registry{URL: []string{seeded(t).URL()}})
+	config := &routes.Schema{Format: routes.Protobuf, Subject: "protobuf-value", Message: "Second.Inner"}
+	encoder, _ := codec.NewEncoder(config, routes.HeaderFraming, registry)
+	payload, frame, err := encoder.Encode(t.Context(), []byte(`{"s":"a"}`), "", time.Now())
+	if err != nil || string(payload) != "\x0a\x01a" || len(frame) != 20 || frame[0] != 1 {
+		t.Fatalf("got % x with the header % x, %v", payload, frame, err)
+	}
+	decoder, _ := codec.NewDecoder(config)
+	if json, err := decoder.Decode(t.Context(), &codec.Payload{Bytes: payload, Frame: frame, Registry: registry}); err != nil || string(json) != `{"s":"a"}` {
+		t.Errorf("got %s, %v", json, err)
+	}
+}
+
 func TestOnlyTheRegistrysOwnNotFoundMakesARecordBad(t *testing.T) {
 	var strayed atomic.Int64
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { strayed.Add(1) }))
