@@ -56,8 +56,8 @@ type membership struct {
 type miss struct{ first, last time.Time }
 
 // NewRegistry does not connect yet.
-func NewRegistry(cluster string, config *routes.Registry) (*Registry, error) {
-	client, err := newRegistryClient(config)
+func NewRegistry(cluster string, config *routes.Registry, expiry routes.Expiry) (*Registry, error) {
+	client, err := newRegistryClient(config, expiry)
 	if err != nil {
 		return nil, fmt.Errorf("kafka.%s.registry: %w", cluster, err)
 	}

@@ -20,8 +20,8 @@ const (
 	maxRedirects    = 5
 )
 
-func newRegistryClient(config *routes.Registry) (*sr.Client, error) {
-	tls, err := config.TLS.Load()
+func newRegistryClient(config *routes.Registry, expiry routes.Expiry) (*sr.Client, error) {
+	tls, err := config.TLS.Load(expiry)
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func seeded(t testing.TB, options ...srfake.Option) *srfake.Registry {
 
 func connect(t testing.TB, config routes.Registry) *codec.Registry {
 	t.Helper()
-	registry, err := codec.NewRegistry("main", &config)
+	registry, err := codec.NewRegistry("main", &config, func(string, time.Time) {})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -189,7 +189,7 @@ func TestRegistryAuthTLSAndContext(t *testing.T) {
 		return filepath.Join(dir, name)
 	}
 	for authorization, config := range map[string]routes.Registry{
-		"Basic a2FuYXQ6aHVudGVyMg==": {User: "kanat", PasswordFile: write("password", "\ufeffhunter2\r\n")},
+		"Basic a2FuYXQ6aHVudGVyMg==": {Login: routes.Login{User: "kanat", PasswordFile: write("password", "\ufeffhunter2\r\n")}},
 		"Bearer abc":                 {Token: "abc"},
 	} {
 		fake := seeded(t, srfake.WithAuth(authorization))

@@ -37,25 +37,43 @@ type Cluster struct {
 	ReadOnly       bool      `koanf:"read_only"`
 	CreateTopics   bool      `koanf:"create_topics"`
 	Registry       *Registry `koanf:"registry"`
+	TLS            TLS       `koanf:"tls"`
+	SASL           *SASL     `koanf:"sasl"`
+	AllowPlaintext bool      `koanf:"allow_plaintext"`
+}
+
+// SASL is how Kanat proves who it is to a cluster.
+type SASL struct {
+	Mechanism Mechanism `koanf:"mechanism"`
+	Login     `koanf:",squash"`
 }
 
 // Registry is a cluster's Schema Registry.
 type Registry struct {
 	URL            []string `koanf:"url"`
 	Context        string   `koanf:"context"`
-	User           string   `koanf:"user"`
-	Password       string   `koanf:"password"`
-	PasswordFile   string   `koanf:"password_file"`
-	Token          string   `koanf:"token"`
-	TokenFile      string   `koanf:"token_file"`
-	TLS            TLS      `koanf:"tls"`
-	AllowPlaintext bool     `koanf:"allow_plaintext"`
+	Login          `koanf:",squash"`
+	Token          string `koanf:"token"`
+	TokenFile      string `koanf:"token_file"`
+	TLS            TLS    `koanf:"tls"`
+	AllowPlaintext bool   `koanf:"allow_plaintext"`
 }
 
 // NATS is the NATS system.
 type NATS struct {
 	Servers       []string `koanf:"servers"`
 	CreateStreams bool     `koanf:"create_streams"`
+	Domain        string   `koanf:"domain"`
+
+	TLS            TLS `koanf:"tls"`
+	Login          `koanf:",squash"`
+	Token          string `koanf:"token"`
+	TokenFile      string `koanf:"token_file"`
+	NKeyFile       string `koanf:"nkey_file"`
+	CredsFile      string `koanf:"creds_file"`
+	AllowPlaintext bool   `koanf:"allow_plaintext"`
+	// Exposed is true if credentials go without TLS only because every server is on loopback.
+	Exposed bool
 }
 
 // Stream holds the settings that a missing stream is created with. Zero means Kanat's choice.

@@ -129,6 +129,13 @@ func TestEachMistakeIsNamedOnceWithItsLine(t *testing.T) {
 		{"routes:", units("tags:", "rules: oven, tags:"), `no rules are named "oven"`},
 		{"routes:", units("{unit}", "{subject.1}"), "only {unit} and {unit.uuid}"},
 		{"routes:", units("kiln:", "печь:"), "not a legal topic name"},
+		{`localhost:9092"]`, `far:9092"], sasl: {mechanism: plain, user: u, password: secret}`, "use tls, or set allow_plaintext"},
+		{`localhost:9092"]`, `far:9092"], tls: false, sasl: {mechanism: plain, user: u, password: secret}`, "use tls"},
+		{`localhost:9092"]`, `far:9092"], tls: true, sasl: {user: u, password: secret}`, "mechanism: is required"},
+		{`9092"]`, `9092"], tls: {enabled: false, ca_file: a}`, "would do nothing"},
+		{`9092"]`, `9092"], tls: {cert_file: a}`, "go together"},
+		{`localhost:4222"]`, `far:4222"], nkey_file: a`, "use tls://"},
+		{`4222"]`, `4222"], nkey_file: a, token: secret`, "takes one of"},
 		{smallest, "# nothing\n", "the file is empty"},
 	} {
 		_, err := routes.Parse("kanat.yaml", []byte(strings.Replace(smallest, c.old, c.new, 1)))

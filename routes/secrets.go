@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -14,15 +15,32 @@ import (
 // TLS names authorities to trust instead of the system's, and a client certificate. No setting
 // turns verification off.
 type TLS struct {
+	// Enabled is true once validated if the section is there, unless it says otherwise.
+	Enabled    bool   `koanf:"enabled" short:"true"`
 	CAFile     string `koanf:"ca_file"`
 	CertFile   string `koanf:"cert_file"`
 	KeyFile    string `koanf:"key_file"`
 	ServerName string `koanf:"server_name"`
 }
 
+// Login is a user with a password, in either of its two forms.
+type Login struct {
+	User         string `koanf:"user"`
+	Password     string `koanf:"password"`
+	PasswordFile string `koanf:"password_file"`
+}
+
+// Expiry is told when a certificate in use expires. Whose is "server" or "client".
+type Expiry func(whose string, at time.Time)
+
 // Load reads the files.
-func (t *TLS) Load() (*tls.Config, error) {
+func (t *TLS) Load(expiry Expiry) (*tls.Config, error) {
 	config := &tls.Config{ServerName: t.ServerName, MinVersion: tls.VersionTLS12}
+	// This comes after the usual verification, and only if that has passed.
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		expiry("server", state.PeerCertificates[0].NotAfter)
+		return nil
+	}
 	if t.CAFile != "" {
 		pem, err := ReadText(t.CAFile)
 		if err != nil {
@@ -36,12 +54,12 @@ func (t *TLS) Load() (*tls.Config, error) {
 		return config, nil
 	}
 	// Read at each handshake, so that a renewed certificate needs no restart.
-	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return t.certificate() }
-	_, err := t.certificate()
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return t.certificate(expiry) }
+	_, err := t.certificate(expiry)
 	return config, err
 }
 
-func (t *TLS) certificate() (*tls.Certificate, error) {
+func (t *TLS) certificate(expiry Expiry) (*tls.Certificate, error) {
 	cert, err := ReadText(t.CertFile)
 	if err != nil {
 		return nil, fmt.Errorf("tls.cert_file: %w", err)
@@ -54,6 +72,7 @@ func (t *TLS) certificate() (*tls.Certificate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s with %s: %w", t.CertFile, t.KeyFile, err)
 	}
+	expiry("client", pair.Leaf.NotAfter)
 	return &pair, nil
 }
 

@@ -31,6 +31,7 @@ func (s *shaper) value(key string, node *yaml.Node, want reflect.Type) (setting 
 	switch {
 	case parses:
 	case node.Kind == yaml.ScalarNode && shortField(want) != "": // as "avro" is short for {format: avro}
+		s.lines[childKey(key, shortField(want))] = node.Line
 		if setting, ok := s.value(key, node, fieldsOf(want)[shortField(want)]); ok {
 			return map[string]any{shortField(want): setting}, true
 		}

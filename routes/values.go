@@ -98,6 +98,21 @@ func (s *Start) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
+// Mechanism is a SASL mechanism.
+type Mechanism string
+
+// The mechanisms.
+const (
+	Plain       Mechanism = "plain"
+	ScramSHA256 Mechanism = "scram-sha-256"
+	ScramSHA512 Mechanism = "scram-sha-512"
+)
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (m *Mechanism) UnmarshalText(text []byte) error {
+	return choose(m, text, Plain, ScramSHA256, ScramSHA512)
+}
+
 // Delivery is the guarantee of a route toward Kafka.
 type Delivery string
 

@@ -19,7 +19,7 @@ type Console struct{ *systems }
 
 // NewConsole reads the files that the config names.
 func NewConsole(config *routes.Config) (*Console, error) {
-	systems, err := newSystems(config, slog.New(slog.DiscardHandler))
+	systems, err := newSystems(config, slog.New(slog.DiscardHandler), bridge.NewMetrics(prometheus.NewRegistry(), ""))
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func (c *Console) Letters(ctx context.Context) (*natsio.Letters, error) {
 }
 
 func (c *Console) unmonitored(route *routes.Route) (*bridge.Route, error) {
-	return c.stages(route, bridge.NewMetrics(prometheus.NewRegistry(), "").Monitor(route.Name, slog.New(slog.DiscardHandler)))
+	return c.stages(route, c.metrics.Monitor(route.Name, slog.New(slog.DiscardHandler)))
 }
 
 // Holds lists where a route stands at bad messages.

@@ -28,7 +28,7 @@ func Run(ctx context.Context, config *routes.Config, log *slog.Logger) error {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	metrics := bridge.NewMetrics(registry, Version())
 
-	systems, err := newSystems(config, log)
+	systems, err := newSystems(config, log, metrics)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func Run(ctx context.Context, config *routes.Config, log *slog.Logger) error {
 	for _, route := range built {
 		tasks.Go(func() { route.Run(ctx) })
 	}
-	systems.watch(ctx, &tasks, metrics)
+	systems.watch(ctx, &tasks)
 	err = admin.Serve(ctx, listener, registry, monitors)
 	log.Info("draining")
 	cancel()

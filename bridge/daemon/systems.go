@@ -20,6 +20,7 @@ const fillEvery = 5 * time.Second
 // systems are the connections that a config's routes share.
 type systems struct {
 	config     *routes.Config
+	metrics    *bridge.Metrics
 	nats       *natsio.Conn
 	clusters   map[string]*kafka.Cluster
 	registries stage.Registries
@@ -31,13 +32,21 @@ type systems struct {
 }
 
 // newSystems leaves out clusters that no route uses.
-func newSystems(config *routes.Config, log *slog.Logger) (*systems, error) {
-	s := &systems{config: config, nats: natsio.NewConn(config, log), clusters: map[string]*kafka.Cluster{}, registries: stage.Registries{}}
+func newSystems(config *routes.Config, log *slog.Logger, metrics *bridge.Metrics) (_ *systems, err error) {
+	s := &systems{config: config, metrics: metrics, clusters: map[string]*kafka.Cluster{}, registries: stage.Registries{}}
+	expiry := func(system, name string) routes.Expiry {
+		return func(whose string, at time.Time) {
+			metrics.CertificateExpiry.WithLabelValues(system, name+"/"+whose).Set(float64(at.Unix()))
+		}
+	}
+	if s.nats, err = natsio.NewConn(config, log, expiry("nats", "nats")); err != nil {
+		return nil, err
+	}
 	for name, cluster := range config.Kafka {
 		if cluster.Registry == nil {
 			continue
 		}
-		registry, err := codec.NewRegistry(name, cluster.Registry)
+		registry, err := codec.NewRegistry(name, cluster.Registry, expiry("registry", name))
 		if err != nil {
 			return nil, err
 		}
@@ -48,7 +57,7 @@ func newSystems(config *routes.Config, log *slog.Logger) (*systems, error) {
 		if s.clusters[name] != nil {
 			continue
 		}
-		cluster, err := kafka.NewCluster(name, config.Name, config.Kafka[name])
+		cluster, err := kafka.NewCluster(name, config.Name, config.Kafka[name], expiry("kafka", name))
 		if err != nil {
 			s.close()
 			return nil, err
@@ -69,21 +78,15 @@ func (s *systems) close() {
 }
 
 // watch starts the tasks that follow each system, whether or not a route is active here.
-func (s *systems) watch(ctx context.Context, tasks *sync.WaitGroup, metrics *bridge.Metrics) {
+func (s *systems) watch(ctx context.Context, tasks *sync.WaitGroup) {
 	for name, cluster := range s.clusters {
-		gauge := metrics.ConnectionUp.WithLabelValues("kafka", name)
+		gauge := s.metrics.ConnectionUp.WithLabelValues("kafka", name)
 		tasks.Go(func() { cluster.Watch(ctx, func(up bool) { gauge.Set(bridge.Flag(up)) }) })
 	}
-	gauge := metrics.ConnectionUp.WithLabelValues("nats", "nats")
-	tasks.Go(func() {
-		s.nats.Watch(ctx, func(up bool, certificateExpiry time.Time) {
-			if gauge.Set(bridge.Flag(up)); !certificateExpiry.IsZero() {
-				metrics.CertificateExpiry.WithLabelValues("nats", "server").Set(float64(certificateExpiry.Unix()))
-			}
-		})
-	})
+	gauge := s.metrics.ConnectionUp.WithLabelValues("nats", "nats")
+	tasks.Go(func() { s.nats.Watch(ctx, func(up bool) { gauge.Set(bridge.Flag(up)) }) })
 	for name := range s.config.Streams {
-		gauge := metrics.StreamFill.WithLabelValues(name)
+		gauge := s.metrics.StreamFill.WithLabelValues(name)
 		tasks.Go(func() {
 			for ok := true; ok; ok = bridge.Sleep(ctx, fillEvery) {
 				// The last value stands during an outage, which the routes report.

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,18 +21,17 @@ type client struct {
 
 func (c *Cluster) newClient(options ...kgo.Opt) (*client, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	inner, err := kgo.NewClient(append([]kgo.Opt{
+	inner, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.WithContext(ctx),
 		kgo.SeedBrokers(c.config.Brokers...),
 		kgo.ClientID(c.bridge),
 		kgo.DisableClientMetrics(),
-		kgo.DialTimeout(3 * time.Second),
 		// Short enough that a refused connection is reported as such, not as the caller's timeout.
 		kgo.RetryTimeout(2 * time.Second),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(min(tries, 10)) * 100 * time.Millisecond }),
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.MaxDecompressBatchBytes(maxBatchBytes),
-	}, options...)...)
+	}, c.access, options)...)
 	if err != nil {
 		cancel()
 		return nil, fmt.Errorf("kafka cluster %s: %w", c.name, err)

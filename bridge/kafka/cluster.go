@@ -6,12 +6,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kanat/bridge"
@@ -29,6 +31,7 @@ type Cluster struct {
 	name   string
 	bridge string
 	config *routes.Cluster
+	access []kgo.Opt
 	client *client
 	admin  *kadm.Client
 	// instance tells this process from the others in every group that it joins.
@@ -58,9 +61,12 @@ type Topic struct {
 }
 
 // NewCluster does not connect yet.
-func NewCluster(name, bridgeName string, config *routes.Cluster) (*Cluster, error) {
+func NewCluster(name, bridgeName string, config *routes.Cluster, expiry routes.Expiry) (*Cluster, error) {
 	c := &Cluster{name: name, bridge: bridgeName, config: config, instance: rand.Text()[:8]}
 	var err error
+	if c.access, err = access(config, expiry); err != nil {
+		return nil, fmt.Errorf("kafka.%s: %w", name, err)
+	}
 	if c.client, err = c.newClient(); err != nil {
 		return nil, err
 	}
@@ -138,6 +144,11 @@ func (c *Cluster) Layout(ctx context.Context, topics ...string) (Layout, error) 
 const firstMetadataWithTopicIDs = 10
 
 func (c *Cluster) unreachable(err error) error {
+	if errors.Is(err, kerr.SaslAuthenticationFailed) {
+		return fmt.Errorf("kafka cluster %s refuses Kanat's identity, which is wrong or revoked: %w", c.name, err)
+	} else if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("it closed the connection, as a broker does that is stopping, expects tls, or refuses Kanat's identity: %w", err)
+	}
 	return fmt.Errorf("kafka cluster %s (%s) does not answer: %w", c.name, strings.Join(c.config.Brokers, ", "), err)
 }
 

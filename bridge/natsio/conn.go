@@ -33,6 +33,7 @@ const (
 type Conn struct {
 	config *routes.Config
 	log    *slog.Logger
+	expiry routes.Expiry
 	// creating keeps routes that share a stream from sizing it against each other.
 	creating sync.Mutex
 
@@ -48,7 +49,9 @@ type Conn struct {
 // break, and whoever holds one knows that the server has not restarted since.
 type link struct {
 	*nats.Conn
-	js     jetstream.JetStream
+	js jetstream.JetStream
+	// api starts the subjects of JetStream's requests.
+	api    string
 	closed chan struct{}
 }
 
@@ -56,8 +59,11 @@ func (l *link) errClosed() error {
 	return fmt.Errorf("lost the connection to NATS: %w", cmp.Or(l.LastError(), nats.ErrConnectionClosed))
 }
 
-// NewConn does not connect yet.
-func NewConn(config *routes.Config, log *slog.Logger) *Conn { return &Conn{config: config, log: log} }
+// NewConn does not connect yet, but fails if the files that it would need are unusable.
+func NewConn(config *routes.Config, log *slog.Logger, expiry routes.Expiry) (*Conn, error) {
+	_, err := access(&config.NATS, expiry)
+	return &Conn{config: config, log: log, expiry: expiry}, err
+}
 
 // Close drops the connection.
 func (c *Conn) Close() {
@@ -68,20 +74,11 @@ func (c *Conn) Close() {
 	}
 }
 
-// Watch keeps the connection open, and tells up whether it is and when its certificate expires.
-func (c *Conn) Watch(ctx context.Context, up func(connected bool, certificateExpiry time.Time)) {
-	for {
-		var expiry time.Time
-		l, err := c.link(ctx)
-		if err == nil {
-			if state, err := l.TLSConnectionState(); err == nil && len(state.PeerCertificates) > 0 {
-				expiry = state.PeerCertificates[0].NotAfter
-			}
-		}
-		up(err == nil, expiry)
-		if !bridge.Sleep(ctx, watchEvery) {
-			return
-		}
+// Watch keeps the connection open, and tells up whether it is.
+func (c *Conn) Watch(ctx context.Context, up func(bool)) {
+	for ok := true; ok; ok = bridge.Sleep(ctx, watchEvery) {
+		_, err := c.link(ctx)
+		up(err == nil)
 	}
 }
 
@@ -104,8 +101,12 @@ func (c *Conn) link(ctx context.Context) (*link, error) {
 }
 
 func (c *Conn) dial(ctx context.Context) (*link, error) {
+	options, err := access(&c.config.NATS, c.expiry)
+	if err != nil {
+		return nil, err
+	}
 	dialer, closed := &dialer{ctx: ctx}, make(chan struct{})
-	nc, err := nats.Connect(strings.Join(c.addresses(), ","),
+	nc, err := nats.Connect(strings.Join(c.addresses(), ","), append(options,
 		nats.DontRandomize(),
 		nats.ClosedHandler(func(*nats.Conn) { close(closed) }),
 		nats.Name(c.config.Name),
@@ -115,25 +116,33 @@ func (c *Conn) dial(ctx context.Context) (*link, error) {
 		nats.PingInterval(2*time.Second), nats.MaxPingsOutstanding(3),
 		nats.FlusherTimeout(requestTimeout), nats.ReconnectOnFlusherError(),
 		nats.ErrorHandler(c.noteRefusal),
-	)
+	)...)
 	if errors.Is(err, nats.ErrNoServers) && dialer.failure != nil {
 		err = dialer.failure
 	}
-	if err != nil {
+	if isRefusedIdentity(err) {
+		return nil, fmt.Errorf("NATS (%s) refuses Kanat's identity, which is wrong, expired or revoked: %w", hosts(c.config.NATS.Servers), err)
+	} else if err != nil {
 		return nil, fmt.Errorf("NATS (%s) does not answer: %w", hosts(c.config.NATS.Servers), err)
 	}
-	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(requestTimeout))
 	c.refusal.Store(nil)
-	return &link{nc, js, closed}, err
+	l, timeout := &link{Conn: nc, api: jetstream.DefaultAPIPrefix, closed: closed}, jetstream.WithDefaultTimeout(requestTimeout)
+	if domain := c.config.NATS.Domain; domain != "" {
+		l.api = "$JS." + domain + ".API."
+		l.js, err = jetstream.NewWithDomain(nc, domain, timeout)
+	} else {
+		l.js, err = jetstream.New(nc, timeout)
+	}
+	return l, err
 }
 
 // addresses lists the configured servers in a random order, then those that the cluster has told of,
-// under the same scheme and credentials.
+// under the same scheme and credentials unless those would leave loopback in the clear.
 func (c *Conn) addresses() []string {
 	servers := slices.Clone(c.config.NATS.Servers)
 	rand.Shuffle(len(servers), func(i, j int) { servers[i], servers[j] = servers[j], servers[i] })
 	model, err := url.Parse(servers[0])
-	if err != nil || model.User != nil && model.Scheme != "tls" {
+	if err != nil || c.config.NATS.Exposed {
 		return servers
 	}
 	for _, server := range c.discovered {

@@ -108,7 +108,7 @@ func (p *puller) ask(ctx context.Context) error {
 	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`,
 		cmp.Or(p.consumer.Config.MaxRequestBatch, 1_000_000), p.window-p.asked, pullExpiry, heartbeatEvery)
 	p.asked = p.window
-	return p.link.PublishRequest(jetstream.DefaultAPIPrefix+"CONSUMER.MSG.NEXT."+p.consumer.Stream+"."+p.consumer.Name, p.sub.Subject, request)
+	return p.link.PublishRequest(p.link.api+"CONSUMER.MSG.NEXT."+p.consumer.Stream+"."+p.consumer.Name, p.sub.Subject, request)
 }
 
 func (p *puller) take(msg *nats.Msg) error {

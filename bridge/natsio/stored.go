@@ -49,7 +49,7 @@ func (l *link) get(ctx context.Context, stream string, wanted getRequest) (*stor
 	if err != nil {
 		return nil, err
 	}
-	reply, err := l.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+stream, request)
+	reply, err := l.RequestWithContext(ctx, l.api+"STREAM.MSG.GET."+stream, request)
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ func ledgerRegistry() *srfake.Registry {
 func (g *ground) useFormat(ctx context.Context) error {
 	g.asJSON = func(payload []byte) []byte { return payload }
 	schema := &routes.Schema{Format: g.workload.format, Subject: string(g.workload.format)}
-	registry, err := codec.NewRegistry("main", &routes.Registry{URL: []string{g.registry.URL()}})
+	registry, err := codec.NewRegistry("main", &routes.Registry{URL: []string{g.registry.URL()}}, func(string, time.Time) {})
 	switch {
 	case err != nil || schema.Format == "":
 		return err

@@ -55,7 +55,7 @@ func TestSamplesBecomeNamedSignals(t *testing.T) {
 	s.topic("lonely_data", 1, 0)
 	foreign, _, err := registry.RegisterSchema("elsewhere-value", sr.Schema{Schema: labV1})
 	s.check(err)
-	s.produce(kiln.Tag(17, "Печь.T1", "k1"), other.Tag(17, "Other", "k1"), &kgo.Record{Topic: kiln.Meta, Value: []byte("junk")})
+	s.produce(kiln.Tag(17, "Печь.T1", "k1"), other.Tag(17, "Other", "k1"), &kgo.Record{Topic: kiln.Meta, Value: []byte("junk"), Timestamp: time.Now().Add(time.Second)})
 	s.produce(old(
 		kiln.Sample("k1", 900, shift), kiln.Sample("k1", 900, shift), kiln.Sample("k1", 901, shift), kiln.Sample("k1", 5, shift.Add(-time.Hour)),
 		kiln.Sample("k1", 6, time.UnixMilli(shift.Unix())), &kgo.Record{Topic: kiln.Data, Key: []byte("k1"), Value: s.framed(foreign, labV1, `{"grade":"A"}`)},

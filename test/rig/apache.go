@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 )
 
 const apacheProperties = `process.roles=broker,controller
@@ -42,16 +43,19 @@ func JavaCommand(jars, class string, args ...string) []string {
 	}, args...)
 }
 
-// StartApacheKafka formats storage under dir and starts Apache Kafka in KRaft mode.
-func StartApacheKafka(ctx context.Context, jars, dir string) (*Kafka, error) {
+// StartApacheKafka formats storage under dir and starts Apache Kafka in KRaft mode. More properties
+// override the usual ones, and may use {address} and {controller} for its two listeners.
+func StartApacheKafka(ctx context.Context, jars, dir string, more ...string) (*Kafka, error) {
 	if found, _ := filepath.Glob(filepath.Join(jars, "kafka_2.13-*.jar")); len(found) == 0 {
 		return nil, fmt.Errorf("%s has no Apache Kafka jars; resolve them with: mvn -f test/kafka/pom.xml", jars)
 	}
 	address, properties := FreeAddress(), filepath.Join(dir, "kafka.properties")
-	text := fmt.Appendf(nil, apacheProperties, address, FreeAddress(), filepath.ToSlash(filepath.Join(dir, "kafka")))
+	controller := FreeAddress()
+	text := fmt.Appendf(nil, apacheProperties, address, controller, filepath.ToSlash(filepath.Join(dir, "kafka")))
 	if old, _ := filepath.Glob(filepath.Join(jars, "kafka_2.13-3.[01].*")); len(old) == 0 {
 		text = append(text, authorizer...)
 	}
+	text = append(text, strings.NewReplacer("{address}", address, "{controller}", controller).Replace(strings.Join(more, "\n"))...)
 	if err := os.WriteFile(properties, text, 0o600); err != nil {
 		return nil, err
 	}

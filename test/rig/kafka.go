@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -20,6 +21,7 @@ type Kafka struct {
 	Client *kgo.Client
 	Admin  *kadm.Client
 	stop   func()
+	access []kgo.Opt
 }
 
 // StartFakeKafka starts kfake in this process.
@@ -37,8 +39,8 @@ func StartFakeKafka(ctx context.Context, address string) (*Kafka, error) {
 }
 
 // ConnectKafka waits for a broker that was just started. Close, or a failure, calls stop.
-func ConnectKafka(ctx context.Context, address string, stop func()) (*Kafka, error) {
-	k := &Kafka{Addr: address, stop: stop}
+func ConnectKafka(ctx context.Context, address string, stop func(), access ...kgo.Opt) (*Kafka, error) {
+	k := &Kafka{Addr: address, stop: stop, access: access}
 	var err error
 	if k.Client, err = k.NewClient(); err != nil {
 		stop()
@@ -56,11 +58,11 @@ func ConnectKafka(ctx context.Context, address string, stop func()) (*Kafka, err
 
 // NewClient returns a client that writes at once and uncompressed, to the partition a record names.
 func (k *Kafka) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{
+	return kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(k.Addr), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.ProducerBatchMaxBytes(1 << 20), kgo.DisableClientMetrics(),
-	}, options...)...)
+	}, k.access, options)...)
 }
 
 // Close stops the cluster.

@@ -26,6 +26,8 @@ type NATSOptions struct {
 	Command []string
 	// Config is added to each server's config file.
 	Config string
+	// Client holds what the rig's own client needs to get in.
+	Client []nats.Option
 }
 
 // NATS is a server or a cluster with JetStream, and a client of it that reconnects by itself.
@@ -69,8 +71,8 @@ func StartNATS(ctx context.Context, options NATSOptions) (_ *NATS, err error) {
 			return nil, err
 		}
 	}
-	n.Conn, err = nats.Connect(strings.Join(n.URLs(), ","), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1),
-		nats.ReconnectWait(20*time.Millisecond), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	n.Conn, err = nats.Connect(strings.Join(n.URLs(), ","), append(options.Client, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1),
+		nats.ReconnectWait(20*time.Millisecond), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))...)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,63 @@
+package kafka
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"kanat/routes"
+)
+
+const dialTimeout = 3 * time.Second
+
+// access returns the options that secure a cluster's connections. Each connection reads the files
+// anew, so that they can rotate; reading them here shows at once if they are unusable.
+func access(config *routes.Cluster, expiry routes.Expiry) ([]kgo.Opt, error) {
+	options := []kgo.Opt{kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		return dial(ctx, config, expiry, network, address)
+	})}
+	_, err := config.TLS.Load(expiry)
+	if config.SASL == nil {
+		return options, err
+	}
+	password := func() (string, error) { return routes.Secret(config.SASL.Password, config.SASL.PasswordFile) }
+	scramLogin := func(context.Context) (scram.Auth, error) {
+		pass, err := password()
+		return scram.Auth{User: config.SASL.User, Pass: pass}, err
+	}
+	mechanism := plain.Plain(func(context.Context) (plain.Auth, error) {
+		pass, err := password()
+		return plain.Auth{User: config.SASL.User, Pass: pass}, err
+	})
+	switch config.SASL.Mechanism {
+	case routes.ScramSHA256:
+		mechanism = scram.Sha256(scramLogin)
+	case routes.ScramSHA512:
+		mechanism = scram.Sha512(scramLogin)
+	}
+	_, passwordErr := password()
+	return append(options, kgo.SASL(mechanism)), errors.Join(err, passwordErr)
+}
+
+func dial(ctx context.Context, config *routes.Cluster, expiry routes.Expiry, network, address string) (net.Conn, error) {
+	dialer := &net.Dialer{Timeout: dialTimeout}
+	if config.TLS.Enabled {
+		secure, err := config.TLS.Load(expiry)
+		if err != nil {
+			return nil, err
+		}
+		return (&tls.Dialer{NetDialer: dialer, Config: secure}).DialContext(ctx, network, address)
+	}
+	// A broker on loopback can name others that are not.
+	if host, _, _ := net.SplitHostPort(address); config.SASL != nil && !config.AllowPlaintext && !routes.IsLoopback(host) {
+		return nil, fmt.Errorf("the credentials would reach broker %s in the clear; use tls, or set allow_plaintext: true", address)
+	}
+	return dialer.DialContext(ctx, network, address)
+}
