@@ -5,12 +5,8 @@ package rig
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
-	"strconv"
-	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -31,6 +27,8 @@ func StartProcess(log string, command ...string) (*Process, error) {
 	defer out.Close()
 	p := &Process{cmd: exec.CommandContext(context.Background(), command[0], command[1:]...), log: log, exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = out, out
+	starting.RLock()
+	defer starting.RUnlock()
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -97,24 +95,4 @@ func Until(ctx context.Context, check func() error) error {
 		case <-time.After(25 * time.Millisecond):
 		}
 	}
-}
-
-// lastPort counts through the ports, so that a stopped server's port is not handed out again.
-var lastPort atomic.Int32
-
-// FreeAddress returns a loopback address that nothing listens on. Its port is below those that the
-// kernel gives to outgoing connections, so a server can stop and come back on it.
-func FreeAddress() string {
-	const lowest, count = 12000, 20000
-	lastPort.CompareAndSwap(0, 1+rand.Int32N(count))
-	for {
-		address := "127.0.0.1:" + strconv.Itoa(lowest+int(lastPort.Add(1))%count)
-		if listener, err := listen(address); err == nil && listener.Close() == nil {
-			return address
-		}
-	}
-}
-
-func listen(address string) (net.Listener, error) {
-	return (&net.ListenConfig{}).Listen(context.Background(), "tcp", address)
 }
