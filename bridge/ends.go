@@ -65,6 +65,17 @@ type Lane interface {
 	Close()
 }
 
+// Saver is a lane that can save at once what it was last told to advance to.
+type Saver interface {
+	Save(ctx context.Context) error
+}
+
+// Drainer is a lane that holds messages which no later lane would get as they are.
+type Drainer interface {
+	// Drain is the last [Lane.Fetch].
+	Drain(ctx context.Context) []Message
+}
+
 // Guard fails unless this instance can prove that it still owns what it is writing. It is cheap
 // enough to call for every message.
 type Guard func(ctx context.Context) error

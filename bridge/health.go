@@ -34,6 +34,7 @@ const (
 	// Reading outlasts a lane, because a source that fails ends one lane after another.
 	Reading
 	Delivery
+	Asking
 	Saving
 	Joining
 	aspects
@@ -119,7 +120,7 @@ func (h *health) Status() (State, string) {
 func (h *health) forgetLane() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.partitions, h.failures[Delivery], h.failures[Saving], h.phase = nil, nil, nil, Starting
+	h.partitions, h.failures[Delivery], h.failures[Asking], h.failures[Saving], h.phase = nil, nil, nil, nil, Starting
 	h.show()
 }
 

@@ -137,6 +137,12 @@ func (r *laneRun) settle(ctx context.Context, batch []Message) error {
 	if err := r.Dead.Write(ctx, batch); err != nil {
 		return fmt.Errorf("dead letters: %w", err)
 	}
+	if saver, ok := r.lane.(Saver); ok && r.SaveFirst {
+		r.move(batch)
+		if err := saver.Save(ctx); err != nil {
+			return err
+		}
+	}
 	return r.Sink.Write(ctx, batch)
 }
 
@@ -144,13 +150,22 @@ func (r *laneRun) advance(batch []Message) {
 	if r.Memory != nil {
 		r.Memory.Keep()
 	}
+	for i := range batch {
+		if m := &batch[i]; m.Outcome != Withheld {
+			m.Cursor.badRun = extendRun(m.Cursor.badRun, m)
+		}
+	}
+	r.move(batch)
+}
+
+func (r *laneRun) move(batch []Message) {
 	r.moved = r.moved[:0]
 	for i := range batch {
 		m := &batch[i]
 		if m.Outcome == Withheld {
 			continue
 		}
-		if m.Cursor.badRun = extendRun(m.Cursor.badRun, m); m.Position.Left == 0 {
+		if m.Position.Left == 0 {
 			m.Cursor.Settled = m.Position
 		}
 		if !m.Cursor.moved {

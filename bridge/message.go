@@ -38,6 +38,8 @@ type Message struct {
 	Sample bool
 
 	Out Output
+	// Reply is the answer to a request, until it is written.
+	Reply *Reply
 	// Identity is zero unless the route has a [Memory] and the message says what it is.
 	Identity Identity
 	// Screened is true while the outcome is the memory's verdict, which a later attempt may revise.
@@ -85,6 +87,13 @@ type Fault struct {
 	Routine bool
 }
 
+func (f *Fault) String() string { return f.Stage + ": " + f.Reason.Error() }
+
+// Drop gives up a message that may or may not have arrived, on a route that sends nothing twice.
+func (m *Message) Drop(reason error) {
+	m.Outcome, m.Fault = Dropped, &Fault{Stage: "write", Reason: reason, Routine: true}
+}
+
 // Reject marks the message as bad. The route makes a dead letter of it, or holds its partition.
 func (m *Message) Reject(stage string, reason error) { m.Fault = &Fault{Stage: stage, Reason: reason} }
 
@@ -112,6 +121,15 @@ func (m *Message) Header(name string) []byte {
 		}
 	}
 	return nil
+}
+
+// WithHeader returns a copy of the headers in which the name has only this value, or with nil none.
+func WithHeader(headers []Header, name string, value []byte) []Header {
+	headers = slices.DeleteFunc(slices.Clone(headers), func(h Header) bool { return h.Name == name })
+	if value != nil {
+		headers = append(headers, Header{name, value})
+	}
+	return headers
 }
 
 // Outcome is what became of a message.

@@ -13,7 +13,7 @@ type Metrics struct {
 
 	lagMessages, lagSeconds, headroom, state *prometheus.GaugeVec
 	received, settled, retries, gaps         *prometheus.CounterVec
-	unidentified, forgotten                  *prometheus.CounterVec
+	unidentified, forgotten, requests        *prometheus.CounterVec
 	duration                                 *prometheus.HistogramVec
 }
 
@@ -44,6 +44,7 @@ func NewMetrics(registry prometheus.Registerer, version string) *Metrics {
 		gaps:         counter("source_gaps_total", "Times that the source lost messages before the route was done with them.", "route"),
 		unidentified: counter("dedup_unidentified_total", "Messages that lack the id, entity or version that dedup names, and pass unchecked.", "route"),
 		forgotten:    counter("dedup_forgotten_total", "Entities and ids forgotten to stay within dedup.max_entities.", "route"),
+		requests:     counter("requests_total", "Requests that have had their outcome.", "route", "outcome"),
 		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Namespace: "kanat", Name: "delivery_duration_seconds",
 			Help:    "Time from reading a message to its confirmed delivery.",

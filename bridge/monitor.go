@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"log/slog"
 	"strconv"
 	"time"
@@ -22,13 +23,13 @@ type Monitor struct {
 	Unidentified, Forgotten prometheus.Counter
 	health
 
-	route             string
-	metrics           *Metrics
-	received, retries prometheus.Counter
-	gaps              prometheus.Counter
-	outcomes          [Dropped + 1]prometheus.Counter
-	duration          prometheus.Observer
-	deadLog, gapLog   rate.Sometimes
+	route                    string
+	metrics                  *Metrics
+	received, retries        prometheus.Counter
+	gaps                     prometheus.Counter
+	outcomes                 [Dropped + 1]prometheus.Counter
+	duration                 prometheus.Observer
+	deadLog, dropLog, gapLog rate.Sometimes
 }
 
 // Monitor returns a route's monitor, with all its series present at zero.
@@ -46,6 +47,7 @@ func (m *Metrics) Monitor(route string, log *slog.Logger) *Monitor {
 		gaps:         m.gaps.WithLabelValues(route),
 		duration:     m.duration.WithLabelValues(route),
 		gapLog:       rate.Sometimes{First: 100, Interval: time.Second},
+		dropLog:      rate.Sometimes{Interval: 10 * time.Second},
 		deadLog:      rate.Sometimes{Interval: 10 * time.Second},
 	}
 	for outcome := Delivered; outcome <= Dropped; outcome++ {
@@ -59,6 +61,22 @@ func (m *Metrics) Monitor(route string, log *slog.Logger) *Monitor {
 func (m *Monitor) Gap(what error) {
 	m.gaps.Inc()
 	m.gapLog.Do(func() { m.Log.Error("gap in the source", "cause", what.Error()) })
+}
+
+// Drop counts messages that are given up before they reach the route loop.
+func (m *Monitor) Drop(count int, why string) {
+	m.received.Add(float64(count))
+	m.outcomes[Dropped].Add(float64(count))
+	m.dropLog.Do(func() { m.Log.Warn("dropping messages", "cause", why) })
+}
+
+// Requests returns the counter of each outcome that the route's requests can have.
+func (m *Monitor) Requests(outcomes ...ReplyOutcome) map[ReplyOutcome]prometheus.Counter {
+	counters := map[ReplyOutcome]prometheus.Counter{}
+	for _, outcome := range outcomes {
+		counters[outcome] = m.metrics.requests.WithLabelValues(m.route, string(outcome))
+	}
+	return counters
 }
 
 // SetLag publishes how far the route is behind in one partition.
@@ -96,11 +114,13 @@ func (m *Monitor) WithdrawLag() {
 
 func (m *Monitor) settled(batch []Message, took time.Duration) {
 	var counts [Withheld + 1]int
-	var firstDead *Message
+	var firstDead, firstDropped *Message
 	for i := range batch {
-		counts[batch[i].Outcome]++
-		if firstDead == nil && batch[i].Outcome == Dead {
-			firstDead = &batch[i]
+		switch counts[batch[i].Outcome]++; batch[i].Outcome {
+		case Dead:
+			firstDead = cmp.Or(firstDead, &batch[i])
+		case Dropped:
+			firstDropped = cmp.Or(firstDropped, &batch[i])
 		}
 	}
 	for outcome := Delivered; outcome <= Dropped; outcome++ {
@@ -108,6 +128,9 @@ func (m *Monitor) settled(batch []Message, took time.Duration) {
 	}
 	for range counts[Delivered] {
 		m.duration.Observe(took.Seconds())
+	}
+	if firstDropped != nil {
+		m.dropLog.Do(func() { m.Log.Warn("dropping messages", "cause", firstDropped.Fault.String()) })
 	}
 	if firstDead != nil {
 		m.deadLog.Do(func() {

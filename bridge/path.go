@@ -43,6 +43,14 @@ func (p Path) Resume(carried string) Path {
 
 const pathAlphabet = ".-_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
+// Adopt returns a path that is known to be the message's own, wherever it ends.
+func Adopt(carried string) Path {
+	if strings.Trim(carried, pathAlphabet) != "" {
+		return ""
+	}
+	return Path(carried)
+}
+
 // IsLong reports whether the message was anywhere before the endpoint that it was read from.
 func (p Path) IsLong() bool { return len(p) > len(Endpoint{}) }
 

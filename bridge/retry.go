@@ -14,12 +14,18 @@ const (
 
 // retry repeats an attempt until it succeeds or the lane ends, and shows why the route waits.
 func (r *Route) retry(ctx context.Context, attempt func() error) error {
+	return r.Monitor.retry(ctx, Delivery, attempt)
+}
+
+func (m *Monitor) retry(ctx context.Context, aspect Aspect, attempt func() error) error {
 	var pause backoff
 	for {
 		err := attempt()
 		switch {
 		case err == nil:
-			r.Monitor.Report(Delivery, nil)
+			if pause.last > 0 {
+				m.Report(aspect, nil)
+			}
 			return nil
 		case errors.Is(err, ErrLost), errors.Is(err, ErrReopen):
 			return err
@@ -29,8 +35,8 @@ func (r *Route) retry(ctx context.Context, attempt func() error) error {
 			continue
 		}
 		if !errors.Is(err, ErrWaiting) || pause.last == maxBackoff {
-			r.Monitor.Report(Delivery, err)
-			r.Monitor.retries.Inc()
+			m.Report(aspect, err)
+			m.retries.Inc()
 		}
 		if !pause.wait(ctx) {
 			return context.Cause(ctx)
@@ -55,5 +61,13 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	case <-time.After(d):
 		return true
+	}
+}
+
+// Notify wakes whoever waits, now or next, on a channel with room for one.
+func Notify(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
 	}
 }

@@ -17,15 +17,18 @@ type Route struct {
 	Join   Join
 	Stages []Stage
 	// Memory is nil unless the route itself deduplicates.
-	Memory  Memory
-	Sink    Sink
-	Dead    Sink
+	Memory Memory
+	Sink   Sink
+	Dead   Sink
+	// Holds is nil for a route that never holds.
 	Holds   Holds
 	Monitor *Monitor
 	// HoldAfter is the number of bad messages in a row that holds a partition; 0 means never.
 	HoldAfter int
 	// MaxAge is the age at which a message is too old to deliver; 0 means never.
 	MaxAge time.Duration
+	// SaveFirst moves the source before each write, so that nothing is sent twice. Its lanes are [Saver]s.
+	SaveFirst bool
 }
 
 // Run carries messages until the context ends, then drains. It outlasts every failure.
@@ -65,17 +68,26 @@ func (r *Route) drive(ctx context.Context, lane Lane) error {
 		return err
 	}
 	r.Monitor.SetPhase(Running)
+	drainer, drains := lane.(Drainer)
+	patience := wanted
+	if drains {
+		patience = draining
+	}
 	for wanted.Err() == nil {
 		batch, err := lane.Fetch(wanted)
 		if err != nil {
-			return err
+			giveUp(err)
+			break
 		}
-		if err := run.carry(wanted, draining, batch); err != nil {
+		if err := run.carry(patience, draining, batch); err != nil {
 			return err
 		}
 		if err := run.reviewIfDue(wanted); err != nil {
 			return err
 		}
+	}
+	if drains && !errors.Is(context.Cause(wanted), ErrLost) {
+		return errors.Join(context.Cause(wanted), run.carry(draining, draining, drainer.Drain(draining)))
 	}
 	return context.Cause(wanted)
 }
@@ -143,9 +155,13 @@ func (r *Route) Expire(batch []Message) {
 	}
 	now := time.Now()
 	for i := range batch {
-		if m := &batch[i]; m.Deliverable() && now.Sub(m.Time) > r.MaxAge {
-			reason := fmt.Errorf("the message is %s old, past from.max_age of %s", now.Sub(m.Time).Round(time.Millisecond), r.MaxAge)
-			m.Fault = &Fault{Stage: "max_age", Reason: reason, Routine: true}
-		}
+		r.expire(&batch[i], now)
+	}
+}
+
+func (r *Route) expire(m *Message, now time.Time) {
+	if age := now.Sub(m.Time); m.Deliverable() && r.MaxAge > 0 && age > r.MaxAge {
+		reason := fmt.Errorf("the message is %s old, past from.max_age of %s", age.Round(time.Millisecond), r.MaxAge)
+		m.Fault = &Fault{Stage: "max_age", Reason: reason, Routine: true}
 	}
 }

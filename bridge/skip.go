@@ -28,6 +28,9 @@ type Holds func(ctx context.Context, change func([]Hold) []Hold) ([]Hold, error)
 
 // reviewHolds lists this lane's holds, strikes those that it has passed, and takes up skips.
 func (r *laneRun) reviewHolds(ctx context.Context) error {
+	if r.Holds == nil {
+		return nil
+	}
 	own := map[string]*Cursor{}
 	for _, cursor := range r.cursors {
 		own[cursor.ID] = cursor

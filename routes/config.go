@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Config is a validated routes file with its defaults filled in.
@@ -40,12 +41,6 @@ type Cluster struct {
 	TLS            TLS       `koanf:"tls"`
 	SASL           *SASL     `koanf:"sasl"`
 	AllowPlaintext bool      `koanf:"allow_plaintext"`
-}
-
-// SASL is how Kanat proves who it is to a cluster.
-type SASL struct {
-	Mechanism Mechanism `koanf:"mechanism"`
-	Login     `koanf:",squash"`
 }
 
 // Registry is a cluster's Schema Registry.
@@ -88,135 +83,27 @@ type Stream struct {
 	DerivedSubjects bool
 }
 
-// Route carries messages from one end to the other.
-type Route struct {
-	ID        string            `koanf:"id"`
-	From      From              `koanf:"from"`
-	Decode    []*Decode         `koanf:"decode"`
-	ASUTP     *ASUTP            `koanf:"asutp"`
-	Rules     map[string]*Rules `koanf:"rules"`
-	Units     map[string]*Unit  `koanf:"units"`
-	Filter    Expression        `koanf:"filter"`
-	Dedup     Dedup             `koanf:"dedup"`
-	Encode    *Encode           `koanf:"encode"`
-	OnInvalid OnInvalid         `koanf:"on_invalid"`
-	HoldAfter int               `koanf:"hold_after"`
-	Delivery  Delivery          `koanf:"delivery"`
-	To        To                `koanf:"to"`
-
-	Name string
-}
-
-// Remembers reports whether Kanat itself, and not a stream, has to know what the route has delivered.
-func (r *Route) Remembers() bool {
-	return r.Dedup.Entity.Text != "" || r.Dedup.ID.Text != "" && r.To.Kafka != ""
-}
-
-// FixedTopics returns the topics that the route writes to, if the config alone decides them.
-func (r *Route) FixedTopics() (topics []string) {
-	if r.To.Topic.IsFixed() {
-		return []string{r.To.Topic.Text}
-	}
-	for name, unit := range r.Units {
-		topics = append(topics, r.To.Topic.ForUnit(name, unit.UUID))
-	}
-	slices.Sort(topics)
-	return slices.Compact(topics)
-}
-
-// Cluster is the name of the route's Kafka cluster, whichever end that is.
-func (r *Route) Cluster() string { return cmp.Or(r.From.Kafka, r.To.Kafka) }
-
-// Stream is the name of the route's stream, whichever end that is.
-func (r *Route) Stream() string { return cmp.Or(r.To.Stream, r.From.Stream) }
-
-// Schema says which schema a payload has, or is to have.
-type Schema struct {
-	Format Format `koanf:"format" short:"true"`
-	// Key is the format of the key, which is then framed for the registry.
-	Key Format `koanf:"key"`
-	// AnyKey lets a key be plain as well as framed.
-	AnyKey bool
-
-	Registry string  `koanf:"registry"`
-	Subject  string  `koanf:"subject"`
-	Version  Version `koanf:"version"`
-
-	ProtoFile     string   `koanf:"proto_file"`
-	ImportPaths   []string `koanf:"import_paths"`
-	DescriptorSet string   `koanf:"descriptor_set"`
-	Message       string   `koanf:"message"`
-}
-
-// IsLocal reports whether the schema comes from a file.
-func (s *Schema) IsLocal() bool { return s.ProtoFile != "" || s.DescriptorSet != "" }
-
-// Decode is how some or all of a route's payloads are read.
-type Decode struct {
-	Schema   `koanf:",squash"`
-	Topics   []string `koanf:"topics"`
-	Subjects []string `koanf:"subjects"`
-}
-
-// Applies reports whether a message from this topic or subject is read this way.
-func (d *Decode) Applies(topic, subject string) bool {
-	return len(d.Topics)+len(d.Subjects) == 0 || matchesAny(d.Topics, topic) ||
-		slices.ContainsFunc(d.Subjects, func(pattern string) bool { return Covers(pattern, subject) })
-}
-
-// Encode is what a route's payloads are converted to.
-type Encode struct {
-	Schema     `koanf:",squash"`
-	KeySubject string  `koanf:"key_subject"`
-	Framing    Framing `koanf:"framing"`
-}
-
-// Dedup names either one message, by ID, or an entity that is updated many times.
-type Dedup struct {
-	ID     Template `koanf:"id"`
-	Window Duration `koanf:"window"`
-
-	Entity      Template `koanf:"entity"`
-	Version     Template `koanf:"version"`
-	MaxEntities int      `koanf:"max_entities"`
-}
-
-// From is the end that a route reads.
-type From struct {
-	Kafka      string   `koanf:"kafka"`
-	Topics     []string `koanf:"topics"`
-	Pairs      []string `koanf:"pairs"`
-	TopicRegex Regexp   `koanf:"topic_regex"`
-	Exclude    []string `koanf:"exclude"`
-
-	Stream  string `koanf:"stream"`
-	Subject string `koanf:"subject"`
-
-	Group  string   `koanf:"group"`
-	Start  Start    `koanf:"start"`
-	MaxAge Duration `koanf:"max_age"`
-}
-
-// To is the end that a route writes.
-type To struct {
-	Stream        string   `koanf:"stream"`
-	Subject       Template `koanf:"subject"`
-	AllowVolatile bool     `koanf:"allow_volatile"`
-	OnLoss        OnLoss   `koanf:"on_loss"`
-
-	Kafka       string      `koanf:"kafka"`
-	Topic       Template    `koanf:"topic"`
-	Key         Template    `koanf:"key"`
-	Partitioner Partitioner `koanf:"partitioner"`
-	Compression Compression `koanf:"compression"`
-}
-
 // Route finds a route by its name.
 func (c *Config) Route(name string) (*Route, error) {
 	if route := c.Routes[name]; route != nil {
 		return route, nil
 	}
 	return nil, fmt.Errorf("there is no route %q; %s", name, suggest(name, sortedKeys(c.Routes)))
+}
+
+// InboxPrefix starts the subjects on which this bridge gets its replies.
+func (c *Config) InboxPrefix() string {
+	const maxName = 64 // a reply subject shares a protocol line with the message's own
+	return "_INBOX.kanat." + strings.ToValidUTF8(c.Name[:min(len(c.Name), maxName)], "")
+}
+
+// ClustersInUse returns the names of the clusters that a route reads or writes.
+func (c *Config) ClustersInUse() []string {
+	used := map[string]bool{}
+	for _, route := range c.Routes {
+		used[route.Cluster()], used[cmp.Or(route.Reply.Kafka, route.Cluster())] = true, true
+	}
+	return sortedKeys(used)
 }
 
 // SortedRoutes returns the routes in the order of their names.

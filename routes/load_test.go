@@ -136,11 +136,27 @@ func TestEachMistakeIsNamedOnceWithItsLine(t *testing.T) {
 		{`9092"]`, `9092"], tls: {cert_file: a}`, "go together"},
 		{`localhost:4222"]`, `far:4222"], nkey_file: a`, "use tls://"},
 		{`4222"]`, `4222"], nkey_file: a, token: secret`, "takes one of"},
+		{`localhost:9092"]`, `localhost:9092"], sasl: {mechanism: oauthbearer, token_url: "http://far/secret", client_id: a, client_secret: secret}`, "use https://"},
+		{`localhost:9092"]`, `localhost:9092"], sasl: {mechanism: oauthbearer, token_url: "https://far"}`, "or else token_file"},
+		{`localhost:9092"]`, `localhost:9092"], sasl: {mechanism: AWS_MSK_IAM, user: a}`, "the mechanism is aws-msk-iam"},
+		{`localhost:9092"]`, `localhost:9092"], sasl: {mechanism: kerberos, user: a}`, "either keytab_file"},
+		{`stream: CAMERAS, subject:`, "subject:", "for Core NATS write core"},
+		{`stream: CAMERAS, subject:`, "stream: CAMERAS, core:", "to.stream: does not belong here"},
+		{`stream: CAMERAS, subject: "cameras`, `core: "$SYS`, "to.core: subjects under $SYS"},
+		{`to: {stream: CAMERAS, subject:`, "dedup: {id: '{key}'}\n    to: {core:", "has no stream"},
+		{`stream: CAMERAS, subject:`, "request:", "reply: is required"},
+		{`to: {stream: CAMERAS, subject:`, "reply: {topic: camera_replies}\n    to: {request:", "a topic of their own"},
+		{"    to:", "    reply: {topic: a}\n    to:", "carries no requests"},
+		{"routes:", "routes:\n  b: {from: {core: '>'}, to: {kafka: main, topic: a}}", "must be plain text"},
+		{"routes:", "routes:\n  b: {from: {core: b, start: latest}, to: {kafka: main, topic: a}}", "from.start: does not belong"},
+		{"routes:", "routes:\n  b: {from: {core: b, queue: 'a b'}, to: {kafka: main, topic: a}}", "no spaces"},
+		{"routes:", "routes:\n  a: {from: {core: a.*, queue: q}, to: {kafka: main, topic: a}}\n  b: {from: {request: a.b, queue: q}, to: {kafka: main, topic: a}, reply: {topic: b}}",
+			"route a is in this queue group too"},
 		{smallest, "# nothing\n", "the file is empty"},
 	} {
 		_, err := routes.Parse("kanat.yaml", []byte(strings.Replace(smallest, c.old, c.new, 1)))
 		invalid, ok := errors.AsType[*routes.InvalidError](err)
-		if !ok || len(invalid.Problems) != 1 || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "secret") {
+		if !ok || len(invalid.Problems) != 1 || !strings.Contains(err.Error(), c.want) || strings.Contains(strings.ReplaceAll(err.Error(), "client_secret", ""), "secret") {
 			t.Errorf("with %q, got:\n%v\nwant only: %s", c.new, err, c.want)
 		}
 	}

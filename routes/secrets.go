@@ -30,6 +30,32 @@ type Login struct {
 	PasswordFile string `koanf:"password_file"`
 }
 
+// SASL is how Kanat proves who it is to a cluster.
+type SASL struct {
+	Mechanism Mechanism `koanf:"mechanism"`
+	Login     `koanf:",squash"`
+
+	// These are for OAUTHBEARER: a token, or where to get one.
+	Token            string            `koanf:"token"`
+	TokenFile        string            `koanf:"token_file"`
+	TokenURL         string            `koanf:"token_url"`
+	TLS              TLS               `koanf:"tls"`
+	ClientID         string            `koanf:"client_id"`
+	ClientSecret     string            `koanf:"client_secret"`
+	ClientSecretFile string            `koanf:"client_secret_file"`
+	Scopes           []string          `koanf:"scopes"`
+	Audience         string            `koanf:"audience"`
+	Extensions       map[string]string `koanf:"extensions"`
+
+	// Profile is for AWS.
+	Profile string `koanf:"profile"`
+
+	// These are for Kerberos.
+	KeytabFile string `koanf:"keytab_file"`
+	Krb5File   string `koanf:"krb5_file"`
+	Service    string `koanf:"service"`
+}
+
 // Expiry is told when a certificate in use expires. Whose is "server" or "client".
 type Expiry func(whose string, at time.Time)
 

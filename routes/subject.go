@@ -52,14 +52,14 @@ func (t *Template) Filter() string { return plainPrefix(t.pattern()) }
 
 // AlwaysFits reports whether every subject that the template can render matches one of the patterns.
 func (t *Template) AlwaysFits(patterns []string) bool {
-	return slices.ContainsFunc(patterns, func(p string) bool { return Covers(p, t.reach()) })
+	return slices.ContainsFunc(patterns, func(p string) bool { return Covers(p, t.Reach()) })
 }
 
 // CanFit reports whether some subject that the template can render may match one of the patterns.
-func (t *Template) CanFit(patterns []string) bool { return OverlapsAny(t.reach(), patterns) }
+func (t *Template) CanFit(patterns []string) bool { return OverlapsAny(t.Reach(), patterns) }
 
-// reach is the narrowest pattern of the template's subjects. {topic} can be any number of tokens.
-func (t *Template) reach() string {
+// Reach is the narrowest pattern of the template's subjects. {topic} can be any number of tokens.
+func (t *Template) Reach() string {
 	if t.Uses(TopicField) {
 		return t.Filter()
 	}

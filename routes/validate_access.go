@@ -14,22 +14,6 @@ const inTheClear = "the credentials would cross the network in the clear; use %s
 // IsLoopback reports whether a connection to the host stays on this machine.
 func IsLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
-func (v validator) sasl(key string, cluster *Cluster) {
-	if cluster.SASL.Mechanism == "" {
-		v.addf(key+".sasl.mechanism", "is required: plain, scram-sha-256 or scram-sha-512")
-	}
-	if !v.login(key+".sasl", &cluster.SASL.Login) {
-		v.addf(key+".sasl.user", "is required, with password or password_file")
-	}
-	far := func(broker string) bool {
-		host, _, _ := net.SplitHostPort(broker) // a malformed one is reported elsewhere
-		return !IsLoopback(host)
-	}
-	if !cluster.TLS.Enabled && !cluster.AllowPlaintext && slices.ContainsFunc(cluster.Brokers, far) {
-		v.addf(key+".sasl", inTheClear, "tls")
-	}
-}
-
 func (v validator) registry(key string, registry *Registry) {
 	if len(registry.URL) == 0 {
 		v.addf(key+".url", `is required, such as "http://localhost:8081"`)
@@ -40,15 +24,19 @@ func (v validator) registry(key string, registry *Registry) {
 	}
 	v.tls(key+".tls", &registry.TLS)
 	for i, written := range registry.URL {
-		switch address, err := url.Parse(written); {
-		case err != nil, address.Hostname() == "", address.Scheme != "http" && address.Scheme != "https":
-			v.addf(itemKey(key+".url", i), "a registry is http://host:port or https://host:port")
-		case address.Scheme == "https":
-		case registry.TLS.Enabled:
-			v.addf(itemKey(key+".url", i), "tls is set, so write https://")
-		case (login || token || address.User != nil) && !IsLoopback(address.Hostname()) && !registry.AllowPlaintext:
-			v.addf(itemKey(key+".url", i), inTheClear, "https://")
-		}
+		v.webAddress(itemKey(key+".url", i), written, &registry.TLS, login || token, registry.AllowPlaintext)
+	}
+}
+
+func (v validator) webAddress(key, written string, tls *TLS, credentials, allowPlaintext bool) {
+	switch address, err := url.Parse(written); {
+	case err != nil, address.Hostname() == "", address.Scheme != "http" && address.Scheme != "https":
+		v.addf(key, "an address is http://host:port or https://host:port")
+	case address.Scheme == "https":
+	case tls.Enabled:
+		v.addf(key, "tls is set, so write https://")
+	case (credentials || address.User != nil) && !IsLoopback(address.Hostname()) && !allowPlaintext:
+		v.addf(key, inTheClear, "https://")
 	}
 }
 

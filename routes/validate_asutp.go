@@ -87,7 +87,7 @@ func (v validator) units(key string, route *Route) {
 		v.absent(key, "has no units", "rules")
 		return
 	}
-	if route.From.Stream == "" || len(route.Units) == 0 {
+	if route.Kind != FromStream || len(route.Units) == 0 {
 		v.addf(key+".units", "takes at least one unit, on a route from the stream of signals to Kafka")
 	}
 	v.absent(key, "computes states", "decode", "filter", "dedup", "encode", "from.max_age")

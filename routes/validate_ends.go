@@ -2,35 +2,76 @@ package routes
 
 import (
 	"cmp"
+	"reflect"
+	"slices"
 	"strings"
 )
 
-// ends checks a route's two ends. The source tells which way the route goes.
+// ends checks a route's two ends.
 func (v validator) ends(key string, route *Route) {
 	from, to := key+".from", key+".to"
-	if v.written(from+".stream") || !v.written(from+".kafka") && v.written(to+".kafka") {
-		v.misplaced(from, "reads a stream", "kafka", "topics", "pairs", "topic_regex", "exclude")
-		v.misplaced(to, "reads a stream, so it writes to Kafka", "stream", "subject", "allow_volatile", "on_loss")
-		v.fromStream(from, &route.From)
-		v.toKafka(to, &route.To)
-		route.Delivery = cmp.Or(route.Delivery, ExactlyOnce)
-		return
+	route.Kind = v.kind(from, to)
+	fromKafka := []string{"kafka", "topics", "pairs", "topic_regex", "exclude", "group", "start", "max_age"}
+	toKafka := []string{"kafka", "topic", "key", "partitioner", "compression"}
+	only := func(why string, fromKeys, toKeys []string) {
+		v.only(from, "this route "+why, fieldsOf(reflect.TypeFor[From]()), fromKeys)
+		v.only(to, "this route "+why, fieldsOf(reflect.TypeFor[To]()), toKeys)
 	}
-	v.misplaced(from, "reads Kafka", "subject")
-	v.misplaced(to, "reads Kafka, so it writes to a stream", "kafka", "topic", "key", "partitioner", "compression")
-	if route.Delivery == AtLeastOnce {
+	switch route.Kind {
+	case ToStream:
+		only("reads Kafka, so it writes to a stream", fromKafka, []string{"stream", "subject", "allow_volatile", "on_loss"})
+		v.toStream(to, &route.To)
+	case ToCore:
+		only("goes from Kafka to Core NATS", fromKafka, []string{"core"})
+		v.toSubject(to+".core", &route.To, route.To.Core)
+	case KafkaAsks:
+		only("sends Kafka's records as requests", fromKafka, []string{"request", "timeout", "concurrency"})
+		v.toSubject(to+".request", &route.To, route.To.Request)
+	case FromStream:
+		only("reads a stream, so it writes to Kafka", []string{"stream", "subject", "group", "start", "max_age"}, toKafka)
+		v.fromStream(from, &route.From)
+		route.Delivery = cmp.Or(route.Delivery, ExactlyOnce)
+	case FromCore:
+		only("goes from Core NATS to Kafka", []string{"core", "queue", "buffer", "max_age"}, toKafka)
+		v.fromCore(from+".core", route, route.From.Core)
+	case NATSAsks:
+		only("writes requests to Kafka", []string{"request", "queue", "buffer", "timeout", "max_pending"}, toKafka)
+		v.fromCore(from+".request", route, route.From.Request)
+	}
+	if route.Kind == ToStream || route.Kind == ToCore || route.Kind == KafkaAsks {
+		v.fromKafka(from, &route.From)
+	} else {
+		v.toKafka(to, &route.To)
+	}
+	if route.Delivery == AtLeastOnce && route.Kind == ToStream {
 		v.addf(key+".delivery", "applies to routes toward Kafka; a stream needs no transactions to get each message once")
 	}
-	v.fromKafka(from, &route.From)
-	v.toStream(to, &route.To)
+	v.live(key, route)
 }
 
-// misplaced reports the first key that belongs to another kind of end. What else is wrong with the
-// end follows from that.
-func (v validator) misplaced(end, why string, names ...string) {
-	for _, name := range names {
-		if v.written(end + "." + name) {
-			v.addf(end+"."+name, "does not belong here: this route %s", why)
+// kind goes by the source first.
+func (v validator) kind(from, to string) Kind {
+	switch {
+	case v.written(from + ".core"):
+		return FromCore
+	case v.written(from + ".request"):
+		return NATSAsks
+	case v.written(from+".stream") || !v.written(from+".kafka") && v.written(to+".kafka"):
+		return FromStream
+	case v.written(to + ".core"):
+		return ToCore
+	case v.written(to + ".request"):
+		return KafkaAsks
+	}
+	return ToStream
+}
+
+// only reports the first key that belongs to another kind of section. What else is wrong there
+// follows from that.
+func (v validator) only(end, why string, all map[string]reflect.Type, allowed []string) {
+	for _, name := range sortedKeys(all) {
+		if v.written(end+"."+name) && !slices.Contains(allowed, name) {
+			v.addf(end+"."+name, "does not belong here: %s", why)
 			v.faulty[end] = true
 		}
 	}
@@ -75,18 +116,28 @@ func (v validator) toStream(key string, to *To) {
 	to.OnLoss = cmp.Or(to.OnLoss, Hold)
 	if to.Subject.Text == "" {
 		v.addf(key+".subject", `is required, such as "cameras.{topic}.{key}"`)
-	} else if err := to.Subject.checkSubject(); err != nil {
-		v.addf(key+".subject", "%v", err)
+	}
+	v.toSubject(key+".subject", to, to.Subject)
+}
+
+func (v validator) toSubject(key string, to *To, subject Template) {
+	to.Subject = subject
+	if err := subject.checkSubject(); err != nil {
+		v.addf(key, "%v", err)
 	}
 }
 
 func (v validator) fromStream(key string, from *From) {
 	v.streamName(key+".stream", from.Stream)
 	from.Subject = cmp.Or(from.Subject, ">")
-	if strings.ContainsAny(from.Subject, "{}") {
-		v.addf(key+".subject", `is a filter, not a template; write * or >, as in "commands.>"`)
-	} else if err := checkFilter(from.Subject); err != nil {
-		v.addf(key+".subject", "%v", err)
+	v.filter(key+".subject", from.Subject, checkFilter)
+}
+
+func (v validator) filter(key, filter string, check func(string) error) {
+	if strings.ContainsAny(filter, "{}") {
+		v.addf(key, `is a filter, not a template; write * or >, as in "commands.>"`)
+	} else if err := check(filter); err != nil {
+		v.addf(key, "%v", err)
 	}
 }
 
@@ -94,10 +145,7 @@ func (v validator) toKafka(key string, to *To) {
 	if !v.written(key) {
 		v.addf(key, "is required, such as {kafka: main, topic: commands}")
 	}
-	v.clusterName(key+".kafka", to.Kafka)
-	if cluster := v.config.Kafka[to.Kafka]; cluster != nil && cluster.ReadOnly {
-		v.addf(key+".kafka", "cluster %s is read_only, so no route may write to it", to.Kafka)
-	}
+	v.writableCluster(key+".kafka", to.Kafka)
 	if to.Topic.Text == "" {
 		v.addf(key+".topic", `is required, such as commands or "cmd_{subject.2}"`)
 	} else if err := CheckTopic(placeholder.ReplaceAllString(to.Topic.Text, "x")); err != nil {
@@ -105,10 +153,17 @@ func (v validator) toKafka(key string, to *To) {
 	}
 }
 
+func (v validator) writableCluster(key, name string) {
+	v.clusterName(key, name)
+	if cluster := v.config.Kafka[name]; cluster != nil && cluster.ReadOnly {
+		v.addf(key, "cluster %s is read_only, so no route may write to it", name)
+	}
+}
+
 func (v validator) streamName(key, name string) {
 	switch {
 	case name == "":
-		v.addf(key, "is required: the name of a stream")
+		v.addf(key, "is required: the name of a stream; for Core NATS write core, or request, in place of stream and subject")
 	case !IsName(name):
 		v.addf(key, nameRule)
 	case IsOwnStream(name):

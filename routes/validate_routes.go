@@ -40,12 +40,14 @@ func (v validator) routes() {
 		v.dedup(key+".dedup", route)
 		v.formats(key, route, v.lookups(key, route) && route.Units == nil || len(route.From.Pairs) > 0)
 	}
+	v.queues()
 }
 
 // lookups holds what the templates and the filter look up against what the route's source gives.
 func (v validator) lookups(key string, route *Route) (usesValue bool) {
+	subjectKey := cmp.Or(map[Kind]string{ToCore: "to.core", KafkaAsks: "to.request"}[route.Kind], "to.subject")
 	lookups := map[string][]Field{
-		"to.subject": route.To.Subject.Fields(), "to.topic": route.To.Topic.Fields(), "to.key": route.To.Key.Fields(),
+		subjectKey: route.To.Subject.Fields(), "to.topic": route.To.Topic.Fields(), "to.key": route.To.Key.Fields(),
 		"dedup.id": route.Dedup.ID.Fields(), "dedup.entity": route.Dedup.Entity.Fields(), "dedup.version": route.Dedup.Version.Fields(),
 		"filter": v.filterFields(key+".filter", &route.Filter),
 	}
@@ -110,6 +112,8 @@ func (v validator) dedup(key string, route *Route) {
 
 func (v validator) badMessagePolicy(key string, route *Route) {
 	switch written := v.written(key + ".hold_after"); {
+	case route.Kind > ToCore:
+		v.absent(key, "cannot wait at a bad message", "on_invalid", "hold_after")
 	case route.OnInvalid == Stop && written:
 		v.addf(key+".hold_after", "on_invalid: stop holds at the first bad message; remove one of the two")
 	case route.OnInvalid == Stop:

@@ -28,7 +28,9 @@ func IsOwnStream(name string) bool {
 func (v validator) streams() {
 	users := map[string][]*Route{}
 	for _, route := range v.config.SortedRoutes() {
-		users[route.Stream()] = append(users[route.Stream()], route)
+		if !route.IsLive() {
+			users[route.Stream()] = append(users[route.Stream()], route)
+		}
 	}
 	if v.config.Streams == nil {
 		v.config.Streams = map[string]*Stream{}

@@ -64,6 +64,11 @@ func (r *Regexp) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
+// Prefix returns the text that every match starts with, and whether that is the only match.
+func (r *Regexp) Prefix() (prefix string, whole bool) {
+	return regexp.MustCompile(r.Text).LiteralPrefix()
+}
+
 // LogLevel is the least severe level that is logged.
 type LogLevel struct{ slog.Level }
 
@@ -106,11 +111,16 @@ const (
 	Plain       Mechanism = "plain"
 	ScramSHA256 Mechanism = "scram-sha-256"
 	ScramSHA512 Mechanism = "scram-sha-512"
+	OAuthBearer Mechanism = "oauthbearer"
+	AWSMSKIAM   Mechanism = "aws-msk-iam"
+	Kerberos    Mechanism = "gssapi"
 )
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (m *Mechanism) UnmarshalText(text []byte) error {
-	return choose(m, text, Plain, ScramSHA256, ScramSHA512)
+	// Kafka's own name for AWS's mechanism has underscores.
+	name := strings.NewReplacer("_", "-", "kerberos", string(Kerberos)).Replace(strings.ToLower(string(text)))
+	return choose(m, []byte(name), Plain, ScramSHA256, ScramSHA512, OAuthBearer, AWSMSKIAM, Kerberos)
 }
 
 // Delivery is the guarantee of a route toward Kafka.

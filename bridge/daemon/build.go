@@ -1,11 +1,13 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 
 	"kanat/bridge"
 	"kanat/bridge/asutp"
 	"kanat/bridge/kafka"
+	"kanat/bridge/natsio"
 	"kanat/bridge/stage"
 	"kanat/routes"
 )
@@ -44,27 +46,55 @@ func (s *systems) build(route *routes.Route, monitor *bridge.Monitor) (*bridge.R
 	if err != nil {
 		return nil, err
 	}
-	built.Dead, built.Holds = s.nats.NewDeadLetters(route), s.nats.Holds(route)
+	if built.Dead = s.nats.NewDeadLetters(route); route.Kind <= routes.ToCore {
+		built.Holds = s.nats.Holds(route)
+	}
 	if route.Remembers() {
 		built.Memory = stage.NewMemory(route, s.nats.NewJournal(route), monitor)
 	}
-	if route.From.Kafka != "" {
-		return built, s.kafkaToStream(route, built)
+	switch route.Kind {
+	case routes.FromStream:
+		return built, s.streamToKafka(route, built)
+	case routes.FromCore, routes.NATSAsks:
+		s.coreToKafka(route, built)
+		return built, nil
 	}
-	return built, s.streamToKafka(route, built)
+	return built, s.fromKafka(route, built)
 }
 
-func (s *systems) kafkaToStream(route *routes.Route, built *bridge.Route) (err error) {
-	sink := s.nats.NewSink(route, built.Monitor)
+func (s *systems) fromKafka(route *routes.Route, built *bridge.Route) error {
+	var stream *natsio.Sink
 	enrol := func(ctx context.Context, proposed bridge.FirstUse, positioned bool) (_ bridge.FirstUse, err error) {
-		if proposed.Floor, err = sink.End(ctx); err != nil {
-			return proposed, err
+		if stream != nil {
+			if proposed.Floor, err = stream.End(ctx); err != nil {
+				return proposed, err
+			}
 		}
-		return s.nats.Enrol(ctx, route, route.To.Stream, proposed, positioned)
+		return s.nats.Enrol(ctx, route, cmp.Or(route.To.Stream, route.To.Subject.Filter()), proposed, positioned)
 	}
-	built.Sink = sink
-	built.Source, err = s.clusters[route.From.Kafka].NewSource(&route.From, enrol, built.Monitor)
+	source, err := s.clusters[route.From.Kafka].NewSource(&route.From, enrol, built.Monitor)
+	switch built.Source = source; route.Kind {
+	case routes.ToCore:
+		built.Sink, built.SaveFirst = s.nats.NewCoreSink(), true
+	case routes.KafkaAsks:
+		built.Sink = s.clusters[route.Reply.Kafka].NewReplySink(route, source, built.Monitor)
+		built.AskFirst(s.nats.Ask(route), route.To.Concurrency)
+	default:
+		stream = s.nats.NewSink(route, built.Monitor)
+		built.Sink = stream
+	}
 	return err
+}
+
+func (s *systems) coreToKafka(route *routes.Route, built *bridge.Route) {
+	var responder *natsio.Responder
+	if route.Kind == routes.NATSAsks {
+		responder = s.nats.NewResponder(route, s.clusters[route.Reply.Kafka].Tail(route.Reply.Topic), built.Monitor)
+		built.Dead = responder
+	}
+	cluster := s.clusters[route.To.Kafka]
+	cluster.OnLayout(func(_ kafka.Layout, err error) { built.Monitor.Report(bridge.Connection, err) })
+	built.Source, built.Sink = s.nats.NewCoreSource(route, responder, built.Monitor), cluster.NewPlainSink(route)
 }
 
 func (s *systems) streamToKafka(route *routes.Route, built *bridge.Route) error {

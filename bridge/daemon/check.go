@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ type RouteReport struct {
 	Name      string `json:"name"`
 	From      string `json:"from"`
 	To        string `json:"to"`
+	Reply     string `json:"reply,omitempty"`
 	Guarantee string `json:"guarantee"`
 	// Topics, Notes and Errors come from the brokers. An error is what would hold the route, or
 	// reject a topic's newest record; Tried counts those records.
@@ -49,31 +49,6 @@ func (r *RouteReport) add(notes []string, err error) {
 	}
 }
 
-func describe(route *routes.Route) RouteReport {
-	from, to := &route.From, &route.To
-	if from.Kafka != "" {
-		return RouteReport{
-			Name:      route.Name,
-			From:      fmt.Sprintf("kafka %s: %s", from.Kafka, from.Family()),
-			To:        fmt.Sprintf("stream %s: %s", to.Stream, to.Subject.Text),
-			Guarantee: "stored once, each key in order; offsets move only after the stream confirms",
-		}
-	}
-	report := RouteReport{
-		Name:      route.Name,
-		From:      fmt.Sprintf("stream %s: %s", from.Stream, from.Subject),
-		To:        fmt.Sprintf("kafka %s: %s, keyed by %s", to.Kafka, to.Topic.Text, cmp.Or(to.Key.Text, "Kafka-Key or else the subject")),
-		Guarantee: "once for read_committed readers, each key in order; acknowledged only after the commit",
-	}
-	if route.Units != nil {
-		report.Guarantee = fmt.Sprintf("each change of %d unit(s) once for read_committed readers, in order, committed with their state", len(route.Units))
-	}
-	if route.Delivery == routes.AtLeastOnce {
-		report.Guarantee = "at least once, each key in order; a failure can repeat the last batch"
-	}
-	return report
-}
-
 func (c *Console) inspect(ctx context.Context, route *routes.Route, report *RouteReport) {
 	if cluster := c.clusters[route.Cluster()]; route.From.Kafka != "" {
 		topics, notes, err := cluster.InspectFamily(ctx, &route.From)
@@ -81,6 +56,13 @@ func (c *Console) inspect(ctx context.Context, route *routes.Route, report *Rout
 		report.add(notes, err)
 	} else {
 		report.add(cluster.InspectTarget(ctx, route))
+	}
+	switch replies := c.clusters[route.Reply.Kafka]; route.Kind {
+	case routes.KafkaAsks:
+		report.add(replies.InspectTarget(ctx, route))
+	case routes.NATSAsks:
+		_, notes, err := replies.InspectFamily(ctx, &routes.From{Topics: []string{route.Reply.Topic}})
+		report.add(notes, err)
 	}
 	report.add(c.nats.Inspect(ctx, route))
 	if registry := c.registries[route.Cluster()]; registry != nil && (len(route.Decode) > 0 || route.Encode != nil) {

@@ -66,12 +66,7 @@ func (c *Console) replayRoute(ctx context.Context, letters *natsio.Letters, rout
 			return letters.Try(ctx, some, built)
 		})
 	}
-	var sink bridge.ReplaySink
-	if route.To.Stream != "" {
-		sink = c.nats.NewReplaySink(*route, built.Monitor)
-	} else {
-		sink = c.clusters[route.To.Kafka].NewReplaySink(*route)
-	}
+	sink := c.replaySink(route, built.Monitor)
 	defer sink.Release()
 	replay, err := letters.BeginReplay(ctx, route.ID, built, sink, func(letter *natsio.Letter) { report(natsio.Verdict{Letter: letter, Outcome: bridge.Delivered}) })
 	if err != nil {
@@ -81,4 +76,34 @@ func (c *Console) replayRoute(ctx context.Context, letters *natsio.Letters, rout
 		return err
 	}
 	return replay.Finish(ctx)
+}
+
+func (c *Console) replaySink(route *routes.Route, monitor *bridge.Monitor) bridge.ReplaySink {
+	switch route.Kind {
+	case routes.ToStream:
+		return c.nats.NewReplaySink(*route, monitor)
+	case routes.FromStream:
+		return c.clusters[route.To.Kafka].NewReplaySink(*route)
+	case routes.ToCore:
+		return c.nats.NewCoreSink()
+	case routes.KafkaAsks:
+		return askingSink{c.clusters[route.Reply.Kafka].NewReplySink(route, nil, monitor), c.nats.Ask(route)}
+	}
+	return c.clusters[route.To.Kafka].NewPlainSink(route)
+}
+
+// askingSink asks about one letter after another.
+type askingSink struct {
+	bridge.ReplaySink
+	ask bridge.Ask
+}
+
+func (s askingSink) Prepare(ctx context.Context, batch []bridge.Message) error {
+	err := s.ReplaySink.Prepare(ctx, batch)
+	for i := 0; i < len(batch) && err == nil; i++ {
+		if m := &batch[i]; m.Deliverable() && m.Reply == nil {
+			m.Reply, err = s.ask(ctx, m)
+		}
+	}
+	return err
 }

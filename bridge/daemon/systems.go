@@ -52,11 +52,7 @@ func newSystems(config *routes.Config, log *slog.Logger, metrics *bridge.Metrics
 		}
 		s.registries[name] = registry
 	}
-	for _, route := range config.Routes {
-		name := route.Cluster()
-		if s.clusters[name] != nil {
-			continue
-		}
+	for _, name := range config.ClustersInUse() {
 		cluster, err := kafka.NewCluster(name, config.Name, config.Kafka[name], expiry("kafka", name))
 		if err != nil {
 			s.close()

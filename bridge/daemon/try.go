@@ -20,6 +20,8 @@ func (c *Console) Peek(ctx context.Context, route *routes.Route, only string) ([
 		}
 		newest, _, err := c.nats.Newest(ctx, &from)
 		return newest, err
+	} else if from.Kafka == "" {
+		return nil, nil // Core NATS keeps nothing
 	}
 	layout, err := c.clusters[route.From.Kafka].Layout(ctx)
 	if err != nil {
@@ -39,7 +41,7 @@ func (c *Console) Try(ctx context.Context, route *routes.Route, messages []bridg
 	if messages, err = built.Process(ctx, messages); err != nil {
 		return nil, fmt.Errorf("the route would be held: %w", err)
 	}
-	for i := 0; i < len(messages) && route.To.Stream != ""; i++ {
+	for i := 0; i < len(messages) && route.To.Kafka == ""; i++ {
 		m := &messages[i]
 		header := natsio.Preview(m)
 		m.Out.Headers = nil

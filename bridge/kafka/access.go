@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"kanat/routes"
 )
@@ -27,23 +25,8 @@ func access(config *routes.Cluster, expiry routes.Expiry) ([]kgo.Opt, error) {
 	if config.SASL == nil {
 		return options, err
 	}
-	password := func() (string, error) { return routes.Secret(config.SASL.Password, config.SASL.PasswordFile) }
-	scramLogin := func(context.Context) (scram.Auth, error) {
-		pass, err := password()
-		return scram.Auth{User: config.SASL.User, Pass: pass}, err
-	}
-	mechanism := plain.Plain(func(context.Context) (plain.Auth, error) {
-		pass, err := password()
-		return plain.Auth{User: config.SASL.User, Pass: pass}, err
-	})
-	switch config.SASL.Mechanism {
-	case routes.ScramSHA256:
-		mechanism = scram.Sha256(scramLogin)
-	case routes.ScramSHA512:
-		mechanism = scram.Sha512(scramLogin)
-	}
-	_, passwordErr := password()
-	return append(options, kgo.SASL(mechanism)), errors.Join(err, passwordErr)
+	mechanism, saslErr := newMechanism(config.SASL)
+	return append(options, kgo.SASL(mechanism)), errors.Join(err, saslErr)
 }
 
 func dial(ctx context.Context, config *routes.Cluster, expiry routes.Expiry, network, address string) (net.Conn, error) {

@@ -22,6 +22,8 @@ type committer struct {
 	term    *term
 	monitor *bridge.Monitor
 	wake    chan struct{}
+	// sending keeps an older offset from overtaking a newer one.
+	sending sync.Mutex
 
 	mu      sync.Mutex
 	unsaved map[*partition]progress
@@ -48,10 +50,7 @@ func (c *committer) mark(p *partition) {
 		return
 	}
 	c.unsaved[p] = now
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	bridge.Notify(c.wake)
 }
 
 func (c *committer) run(ctx context.Context) {
@@ -76,10 +75,15 @@ func (c *committer) run(ctx context.Context) {
 // flush commits what is unsaved. It goes under the term's member id, so the coordinator refuses it
 // once the partitions have another owner.
 func (c *committer) flush(ctx context.Context) error {
-	request, sent := c.request()
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	c.mu.Lock()
+	sent := maps.Clone(c.unsaved)
+	c.mu.Unlock()
 	if len(sent) == 0 {
 		return nil
 	}
+	request := c.request(sent)
 	err := c.term.asMember(ctx, func(ctx context.Context, generation int32) error {
 		request.Generation = generation
 		response, err := request.RequestWith(ctx, c.term.member.client)
@@ -101,10 +105,7 @@ func (c *committer) flush(ctx context.Context) error {
 	return nil
 }
 
-func (c *committer) request() (*kmsg.OffsetCommitRequest, map[*partition]progress) {
-	c.mu.Lock()
-	sent := maps.Clone(c.unsaved)
-	c.mu.Unlock()
+func (c *committer) request(sent map[*partition]progress) *kmsg.OffsetCommitRequest {
 
 	request := kmsg.NewPtrOffsetCommitRequest()
 	request.Group, request.MemberID = c.term.member.group, c.term.memberID
@@ -120,7 +121,7 @@ func (c *committer) request() (*kmsg.OffsetCommitRequest, map[*partition]progres
 		topic := &request.Topics[topics[p.Topic]]
 		topic.Partitions = append(topic.Partitions, offset)
 	}
-	return request, sent
+	return request
 }
 
 func commitError(response *kmsg.OffsetCommitResponse) error {

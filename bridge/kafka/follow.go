@@ -21,33 +21,67 @@ const (
 // Follow reads all of a topic, outside any group, and again if the topic changes its shape, until it
 // fails. Whenever it has read all that the topic held at some time, it calls caughtUp with that time.
 func (c *Cluster) Follow(ctx context.Context, topic string, visit func([]bridge.Message) error, caughtUp func(asOf time.Time)) error {
+	return (&follower{cluster: c, topic: topic}).run(ctx, visit, caughtUp)
+}
+
+// Tail returns a function like [Cluster.Follow] that starts at the topic's end, and goes on where it left off.
+func (c *Cluster) Tail(topic string) func(context.Context, func([]bridge.Message) error, func(time.Time)) error {
+	return (&follower{cluster: c, topic: topic, tail: true}).run
+}
+
+func (f *follower) run(ctx context.Context, visit func([]bridge.Message) error, caughtUp func(time.Time)) error {
 	for ctx.Err() == nil {
-		if err := c.follow(ctx, topic, visit, caughtUp); !errors.Is(err, bridge.ErrReopen) {
+		if err := f.follow(ctx, visit, caughtUp); !errors.Is(err, bridge.ErrReopen) {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-func (c *Cluster) follow(ctx context.Context, topic string, visit func([]bridge.Message) error, caughtUp func(time.Time)) error {
-	layout, err := c.Layout(ctx, topic)
+// place returns where each partition is to be read from.
+func (f *follower) place(ctx context.Context) (map[int32]kgo.Offset, error) {
+	layout, err := f.cluster.Layout(ctx, f.topic)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	shape, found := layout.Topics[topic]
+	shape, found := layout.Topics[f.topic]
 	if !found {
-		return c.errNotFound(topic)
+		return nil, f.cluster.errNotFound(f.topic)
 	}
-	client, err := c.newClient(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
-		kgo.FetchMaxBytes(followBytes), kgo.FetchMaxPartitionBytes(followBytes/4))
+	var ends kadm.ListedOffsets
+	if f.tail && f.partitions == nil {
+		if ends, err = listOffsets(ctx, f.cluster.admin.ListEndOffsets, []string{f.topic}); err != nil {
+			return nil, err
+		}
+	}
+	if !f.tail || shape.ID != f.shape.ID {
+		f.partitions = nil
+	}
+	f.shape = shape
+	offsets := map[int32]kgo.Offset{}
+	for index := range int32(shape.Partitions) {
+		if int(index) == len(f.partitions) {
+			f.partitions = append(f.partitions, f.cluster.newPartition(layout, "", f.topic, index))
+			f.partitions[index].next.Store(ends[f.topic][index].Offset)
+		}
+		if offsets[index] = kgo.NewOffset().AtStart(); f.partitions[index].next.Load() > 0 {
+			offsets[index] = kgo.NewOffset().At(f.partitions[index].next.Load())
+		}
+	}
+	return offsets, nil
+}
+
+func (f *follower) follow(ctx context.Context, visit func([]bridge.Message) error, caughtUp func(time.Time)) error {
+	offsets, err := f.place(ctx)
 	if err != nil {
 		return err
 	}
-	defer client.abort()
-	f := &follower{cluster: c, client: client, topic: topic, shape: shape}
-	for index := range int32(shape.Partitions) {
-		f.partitions = append(f.partitions, c.newPartition(layout, "", topic, index))
+	f.client, err = f.cluster.newClient(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{f.topic: offsets}),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxBytes(followBytes), kgo.FetchMaxPartitionBytes(followBytes/4))
+	if err != nil {
+		return err
 	}
+	defer f.client.abort()
 	for {
 		asked := time.Now()
 		ends, err := f.ends(ctx)
@@ -70,6 +104,7 @@ type follower struct {
 	cluster    *Cluster
 	client     *client
 	topic      string
+	tail       bool
 	shape      Topic
 	partitions []*partition
 	batch      []bridge.Message
@@ -121,9 +156,6 @@ func (f *follower) poll(ctx context.Context, visit func([]bridge.Message) error)
 	defer func() { clear(f.batch) }()
 	f.batch = f.batch[:0]
 	for record := range fetches.RecordsAll() {
-		if int(record.Partition) >= len(f.partitions) {
-			return bridge.ErrReopen
-		}
 		p := f.partitions[record.Partition]
 		f.batch = append(f.batch, bridge.Message{})
 		p.fill(&f.batch[len(f.batch)-1], record, nil)

@@ -30,7 +30,20 @@ func (c *Cluster) InspectFamily(ctx context.Context, from *routes.From) (topics,
 
 // InspectTarget says what a route that writes here would meet, or why it would be held. It changes nothing.
 func (c *Cluster) InspectTarget(ctx context.Context, route *routes.Route) (notes []string, err error) {
-	names := append(route.FixedTopics(), routes.CheckpointTopic)
+	names, id := route.FixedTopics(), ""
+	switch {
+	case route.Kind == routes.KafkaAsks:
+		if names = []string{route.Reply.Topic}; route.RepliesInTransaction() {
+			id = c.replyID(route)
+		}
+	case route.Kind == routes.FromStream:
+		if names = append(names, routes.CheckpointTopic); route.Delivery != routes.AtLeastOnce {
+			id = c.routeName(route)
+		}
+	case len(names) == 0:
+		_, err := c.Layout(ctx)
+		return nil, err
+	}
 	layout, err := c.findTopics(ctx, names, false)
 	if err != nil {
 		return nil, err
@@ -48,12 +61,11 @@ func (c *Cluster) InspectTarget(ctx context.Context, route *routes.Route) (notes
 	if settings := described[routes.CheckpointTopic]; settings != nil && settings["cleanup.policy"] != "compact" {
 		notes = append(notes, "topic "+routes.CheckpointTopic+" should have cleanup.policy=compact, or an idle route's checkpoint expires")
 	}
-	if route.Delivery == routes.AtLeastOnce || err != nil {
+	if id == "" || err != nil {
 		return notes, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	id := c.routeName(route)
 	if err := c.admin.FindTxnCoordinators(ctx, id).Error(); errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
 		return notes, c.errNoTransactions(id, err)
 	}

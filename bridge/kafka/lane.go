@@ -87,6 +87,9 @@ func (l *lane) Advance(cursors []*bridge.Cursor) {
 	}
 }
 
+// Save implements [bridge.Saver].
+func (l *lane) Save(ctx context.Context) error { return l.committer.flush(ctx) }
+
 // Close implements [bridge.Lane].
 func (l *lane) Close() {
 	defer l.Release()

@@ -137,10 +137,7 @@ func (m *member) remove(gone map[string][]int32, cause error) {
 func (m *member) endTerm(cause error) *term {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	select {
-	case m.changed <- struct{}{}:
-	default:
-	}
+	bridge.Notify(m.changed)
 	if m.term != nil {
 		m.term.end(cause)
 	}

@@ -15,7 +15,7 @@ import (
 func (c *Cluster) committed(ctx context.Context, group string) (kadm.OffsetResponses, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	offsets, err := c.admin.FetchOffsets(ctx, group)
+	offsets, err := c.admin.FetchOffsets(kadm.RequireStable(ctx), group)
 	if err == nil {
 		err = offsets.Error()
 	}

@@ -37,7 +37,7 @@ type producer struct {
 type refusal struct{ error }
 
 // newProducer fences every earlier producer of the same transactional id, if there is one.
-func (c *Cluster) newProducer(ctx context.Context, to *routes.To, transactionalID string, batchLimit func(string) int32) (*producer, error) {
+func (c *Cluster) newProducer(ctx context.Context, to *routes.To, transactionalID string, batchLimit func(string) int32, more ...kgo.Opt) (*producer, error) {
 	options := []kgo.Opt{
 		// Nothing leaves before all is buffered, so a failed record fails all behind it in its partition.
 		kgo.ManualFlushing(), kgo.MaxBufferedRecords(math.MaxInt32),
@@ -51,7 +51,7 @@ func (c *Cluster) newProducer(ctx context.Context, to *routes.To, transactionalI
 		options = append(options, kgo.TransactionalID(transactionalID), kgo.TransactionTimeout(transactionTimeout),
 			kgo.ConcurrentTransactionsBackoff(2*time.Millisecond))
 	}
-	client, err := c.newClient(options...)
+	client, err := c.newClient(append(options, more...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +75,8 @@ func (c *Cluster) errNoTransactions(id string, err error) error {
 }
 
 // write stores the records and the checkpoints: together in a transaction, or else the checkpoints last.
-func (p *producer) write(ctx context.Context, records, checkpoints []kgo.Record) error {
+// If there is an enlist, it adds more to the transaction.
+func (p *producer) write(ctx context.Context, records, checkpoints []kgo.Record, enlist func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
 	defer cancel()
 	p.failed, p.failure = nil, nil
@@ -91,6 +92,9 @@ func (p *producer) write(ctx context.Context, records, checkpoints []kgo.Record)
 	}
 	p.buffer(checkpoints)
 	err := p.flush(ctx)
+	if err == nil && enlist != nil {
+		err = enlist(ctx)
+	}
 	switch {
 	case !p.transactional:
 		return err

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -15,31 +14,18 @@ import (
 
 // Sink writes a stream's messages to Kafka, each stretch of them with the bookmark at its end.
 type Sink struct {
-	cluster *Cluster
-	route   *routes.Route
+	outlet
+	route *routes.Route
 	// name is the route's transactional id, and the key of its checkpoints.
-	name    string
-	catalog *catalog
-	// fixed are the route's topics, unless messages choose them.
-	fixed []string
+	name string
 	// kept is nil unless the route has state to store with its checkpoint.
 	kept bridge.Kept
 
 	cursor *bridge.Cursor
 	guard  bridge.Guard
-	// producer is nil while the outcome of the last write is unknown.
-	producer *producer
 	// saved is the checkpoint known to be in Kafka, and tried one that may have replaced it.
 	saved, tried checkpointed
-	// stride is the most messages for one write. Failures shorten it, down to a refused record.
-	stride int
-
-	// messages are those of the write that was last tried.
-	messages []*bridge.Message
-	records  []kgo.Record
-	headers  []kgo.RecordHeader
-	paths    []byte
-	state    []kgo.Record
+	state        []kgo.Record
 }
 
 type checkpointed struct {
@@ -49,13 +35,15 @@ type checkpointed struct {
 
 // NewSink returns the sink for one route, and for what the route keeps, if anything.
 func (c *Cluster) NewSink(route *routes.Route, kept bridge.Kept) *Sink {
-	return &Sink{cluster: c, route: route, name: c.routeName(route), fixed: route.FixedTopics(), kept: kept, catalog: &catalog{cluster: c, limits: map[string]int32{}}}
+	return &Sink{outlet: c.newOutlet(route.FixedTopics()), route: route, name: c.routeName(route), kept: kept}
 }
+
+const replaySuffix = ".replay"
 
 // NewReplaySink returns a sink for a route's dead letters. It has a transactional id and a
 // checkpoint of its own, so the route's owner goes on undisturbed.
 func (c *Cluster) NewReplaySink(route routes.Route) *Sink {
-	route.ID += ".replay"
+	route.ID += replaySuffix
 	return c.NewSink(&route, nil)
 }
 
@@ -63,7 +51,7 @@ func (c *Cluster) routeName(route *routes.Route) string { return c.bridge + "." 
 
 // Resume implements [bridge.Sink].
 func (s *Sink) Resume(ctx context.Context, cursors []*bridge.Cursor, guard bridge.Guard) error {
-	s.cursor, s.guard, s.stride = cursors[0], guard, math.MaxInt32
+	s.cursor, s.guard = cursors[0], guard
 	if err := s.learnTopics(ctx, nil); err != nil {
 		return err
 	}
@@ -103,23 +91,12 @@ func (s *Sink) takeOver(ctx context.Context) ([]byte, error) {
 	return values[s.name], nil
 }
 
-// Release implements [bridge.Sink].
-func (s *Sink) Release() {
-	if s.producer != nil {
-		s.producer.client.abort()
-		s.producer = nil
-	}
-}
-
 // Has implements [bridge.ReplaySink]. Each replay gives its bookmark a time of creation of its own.
 func (s *Sink) Has(m *bridge.Message) bool {
 	return slices.ContainsFunc(s.cursor.Saved, func(saved bridge.Bookmark) bool {
 		return saved.Created == s.cursor.Bookmark.Created && saved.Marks[0].Seq >= uint64(m.Position.Offset)
 	})
 }
-
-// Stamp implements [bridge.Sink]. Kafka needs no floor: the checkpoint says what it has.
-func (s *Sink) Stamp(*bridge.Cursor) {}
 
 // Prepare implements [bridge.Sink].
 func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
@@ -129,47 +106,7 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 	if err := s.recover(ctx); err != nil {
 		return err
 	}
-	for i := range batch {
-		m := &batch[i]
-		if !m.Deliverable() {
-			continue
-		}
-		if topic := s.catalog.topics[m.Out.Target]; topic != nil && m.Path.IsLong() && m.Path.Passed(topic.endpoint) {
-			m.Outcome = bridge.Looped
-		} else if err := topic.refusal(m); err != nil {
-			if s.kept != nil {
-				return err
-			}
-			m.Reject("write", err)
-		}
-	}
-	return nil
-}
-
-func (s *Sink) learnTopics(ctx context.Context, batch []bridge.Message) error {
-	names := func(yield func(string) bool) {
-		for i := range batch {
-			if batch[i].Deliverable() && !yield(batch[i].Out.Target) {
-				return
-			}
-		}
-	}
-	if len(s.fixed) == 1 || batch == nil {
-		names = slices.Values(s.fixed)
-	}
-	changed, err := s.catalog.learn(ctx, names)
-	if changed {
-		s.Release()
-	}
-	if err != nil || len(s.fixed) == 0 {
-		return err
-	}
-	for name := range names {
-		if s.catalog.topics[name] == nil {
-			return s.cluster.errNoTopic(name)
-		}
-	}
-	return nil
+	return s.screen(batch, s.kept != nil)
 }
 
 // recover learns from the checkpoint what became of the last write.
@@ -194,7 +131,5 @@ func (s *Sink) confirm() {
 	if s.saved = s.tried; s.kept != nil {
 		s.kept.Stored()
 	}
-	for _, m := range s.messages {
-		m.Outcome = bridge.Delivered
-	}
+	s.delivered()
 }

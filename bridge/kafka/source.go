@@ -19,6 +19,7 @@ type Source struct {
 	enrol   bridge.Enrol
 	monitor *bridge.Monitor
 	member  *member
+	lane    *lane
 	// outOfRange tells the next lane, by cursor id, which offsets the brokers refused to the last.
 	outOfRange map[string]bool
 }
@@ -40,7 +41,8 @@ func (s *Source) Acquire(ctx context.Context) (bridge.Lane, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newLane(s, term), nil
+	s.lane = newLane(s, term)
+	return s.lane, nil
 }
 
 // Close implements [bridge.Source].

@@ -38,11 +38,11 @@ type Conn struct {
 	creating sync.Mutex
 
 	mu         sync.Mutex
-	current    *link
+	current    atomic.Pointer[link]
 	discovered []string
 	failure    error
 	failedAt   time.Time
-	refusal    atomic.Pointer[error]
+	denials    denials
 }
 
 // link is one TCP connection. It never reconnects, so nothing is buffered or reordered across a
@@ -69,9 +69,17 @@ func NewConn(config *routes.Config, log *slog.Logger, expiry routes.Expiry) (*Co
 func (c *Conn) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.current != nil {
-		c.current.Close()
+	if l := c.open(); l != nil {
+		l.Close()
 	}
+}
+
+// open returns the connection if there is one, and never waits.
+func (c *Conn) open() *link {
+	if l := c.current.Load(); l != nil && !l.IsClosed() {
+		return l
+	}
+	return nil
 }
 
 // Watch keeps the connection open, and tells up whether it is.
@@ -85,19 +93,20 @@ func (c *Conn) Watch(ctx context.Context, up func(bool)) {
 func (c *Conn) link(ctx context.Context) (*link, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.current != nil && !c.current.IsClosed() {
-		return c.current, nil
-	}
-	if c.current != nil {
-		c.discovered = c.current.DiscoveredServers()
+	if l := c.open(); l != nil {
+		return l, nil
+	} else if l = c.current.Swap(nil); l != nil {
+		c.discovered = l.DiscoveredServers()
 	}
 	// Routes share one failed attempt, instead of queueing to repeat it.
-	if time.Since(c.failedAt) > 100*time.Millisecond {
-		if c.current, c.failure = c.dial(ctx); c.failure != nil {
-			c.failedAt = time.Now()
-		}
+	if time.Since(c.failedAt) < 100*time.Millisecond {
+		return nil, c.failure
 	}
-	return c.current, c.failure
+	l, err := c.dial(ctx)
+	if c.current.Store(l); err != nil {
+		c.failure, c.failedAt = err, time.Now()
+	}
+	return l, err
 }
 
 func (c *Conn) dial(ctx context.Context) (*link, error) {
@@ -115,7 +124,8 @@ func (c *Conn) dial(ctx context.Context) (*link, error) {
 		nats.SkipHostLookup(),
 		nats.PingInterval(2*time.Second), nats.MaxPingsOutstanding(3),
 		nats.FlusherTimeout(requestTimeout), nats.ReconnectOnFlusherError(),
-		nats.ErrorHandler(c.noteRefusal),
+		nats.ErrorHandler(c.noteDenial),
+		nats.CustomInboxPrefix(c.config.InboxPrefix()),
 	)...)
 	if errors.Is(err, nats.ErrNoServers) && dialer.failure != nil {
 		err = dialer.failure
@@ -125,7 +135,10 @@ func (c *Conn) dial(ctx context.Context) (*link, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("NATS (%s) does not answer: %w", hosts(c.config.NATS.Servers), err)
 	}
-	c.refusal.Store(nil)
+	if err := checkInbox(nc); err != nil {
+		nc.Close()
+		return nil, err
+	}
 	l, timeout := &link{Conn: nc, api: jetstream.DefaultAPIPrefix, closed: closed}, jetstream.WithDefaultTimeout(requestTimeout)
 	if domain := c.config.NATS.Domain; domain != "" {
 		l.api = "$JS." + domain + ".API."
@@ -150,21 +163,6 @@ func (c *Conn) addresses() []string {
 		servers = append(servers, model.String())
 	}
 	return servers
-}
-
-// noteRefusal keeps a permission violation, which reaches the publisher only as silence.
-func (c *Conn) noteRefusal(_ *nats.Conn, _ *nats.Subscription, err error) {
-	if errors.Is(err, nats.ErrPermissionViolation) {
-		c.refusal.Store(&err)
-	}
-}
-
-// explain adds to a timeout what the server last refused.
-func (c *Conn) explain(err error) error {
-	if refusal := c.refusal.Load(); refusal != nil && (errors.Is(err, errNoAck) || errors.Is(err, context.DeadlineExceeded)) {
-		return fmt.Errorf("%w; the server last refused: %w", err, *refusal)
-	}
-	return err
 }
 
 // hosts leaves out the credentials that an address may hold.

@@ -45,7 +45,9 @@ type Body struct {
 // DeadLetters keeps a route's bad messages in the stream KANAT_DEAD.
 type DeadLetters struct {
 	writer
-	route    string
+	route *routes.Route
+	// absent is true where NATS has no JetStream, so that bad messages can only be dropped.
+	absent   bool
 	envelope envelope
 	// bulky are the messages in hand whose bodies are in the object store.
 	bulky map[*bridge.Message]bool
@@ -53,7 +55,7 @@ type DeadLetters struct {
 
 // NewDeadLetters returns the dead letters of one route.
 func (c *Conn) NewDeadLetters(route *routes.Route) *DeadLetters {
-	d := &DeadLetters{route: route.Name, bulky: map[*bridge.Message]bool{}}
+	d := &DeadLetters{route: route, bulky: map[*bridge.Message]bool{}}
 	d.writer = writer{
 		conn: c, stream: routes.DeadStream, done: bridge.Dead, tail: tail{exact: true},
 		filter:  c.ownSubject(routes.DeadSubjects, route.ID),
@@ -64,7 +66,10 @@ func (c *Conn) NewDeadLetters(route *routes.Route) *DeadLetters {
 }
 
 // Resume implements [bridge.Sink].
-func (d *DeadLetters) Resume(ctx context.Context, cursors []*bridge.Cursor, guard bridge.Guard) error {
+func (d *DeadLetters) Resume(ctx context.Context, cursors []*bridge.Cursor, guard bridge.Guard) (err error) {
+	if d.absent, err = d.conn.goesWithout(ctx, d.route); d.absent || err != nil {
+		return err
+	}
 	end, err := d.look(ctx, true)
 	if err != nil {
 		return err
@@ -74,7 +79,7 @@ func (d *DeadLetters) Resume(ctx context.Context, cursors []*bridge.Cursor, guar
 
 // Prepare implements [bridge.Sink]. A batch of good messages never waits for this stream.
 func (d *DeadLetters) Prepare(ctx context.Context, batch []bridge.Message) error {
-	if bridge.AnyBad(batch) {
+	if bridge.AnyBad(batch) && !d.absent {
 		if err := d.recover(ctx); err != nil {
 			return err
 		}
@@ -96,6 +101,9 @@ func (d *DeadLetters) Write(ctx context.Context, batch []bridge.Message) error {
 	for i := range batch {
 		m := &batch[i]
 		if !m.Bad() {
+			continue
+		} else if d.absent {
+			m.Outcome = bridge.Dropped
 			continue
 		}
 		if d.checkSize(d.letter(m), d.sizeLimit()) != nil {
@@ -122,7 +130,7 @@ func (d *DeadLetters) letter(m *bridge.Message) *nats.Msg {
 	reason := m.Fault.Reason.Error()
 	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReasonSize)], "")
 	letter.Header.Set(letterVersionHeader, letterVersion)
-	letter.Header.Set(routeHeader, string(appendValue(nil, []byte(d.route))))
+	letter.Header.Set(routeHeader, string(appendValue(nil, []byte(d.route.Name))))
 	letter.Header.Set(stageHeader, m.Fault.Stage)
 	letter.Header.Set(reasonHeader, string(appendValue(nil, []byte(reason))))
 	return letter

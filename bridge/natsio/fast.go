@@ -20,6 +20,8 @@ const (
 	opCommit    = ".2.$FI"
 )
 
+const probeToken = "probe"
+
 // publishFast sends the messages as one fast-ingest batch (nats-server 2.14). The server ends the
 // batch at the first gap, so what it stores is always a prefix, even of a single hot key.
 func publishFast(ctx context.Context, w *writer, messages []*bridge.Message) (uint64, error) {
@@ -87,7 +89,7 @@ func (w *writer) awaitBatch(ctx context.Context, count int) (ack, error) {
 // endsAt reports whether the batch's last message is the one stored at seq, which proves a quorum
 // for all before it. The probe expects an impossible sequence, so it is never stored itself.
 func (w *writer) endsAt(ctx context.Context, last *bridge.Message, seq uint64) bool {
-	probe := &nats.Msg{Subject: last.Out.Target, Reply: w.inbox.newRound() + "probe", Header: nats.Header{
+	probe := &nats.Msg{Subject: last.Out.Target, Reply: w.inbox.newRound() + probeToken, Header: nats.Header{
 		nats.MsgIdHdr:           {w.build(last).Header.Get(nats.MsgIdHdr)},
 		nats.ExpectedLastSeqHdr: {strconv.FormatInt(math.MaxInt64, 10)},
 	}}

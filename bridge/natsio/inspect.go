@@ -1,9 +1,11 @@
 package natsio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -19,6 +21,9 @@ func (c *Conn) Inspect(ctx context.Context, route *routes.Route) (notes []string
 	l, err := c.link(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if route.IsLive() {
+		return c.inspectLive(ctx, l, route)
 	}
 	name := route.Stream()
 	settings := c.config.Streams[name]
@@ -40,6 +45,33 @@ func (c *Conn) Inspect(ctx context.Context, route *routes.Route) (notes []string
 		}
 	}
 	return []string{fmt.Sprintf("stream %s does not exist; Kanat will create it for %s", name, strings.Join(settings.Subjects, ", "))}, nil
+}
+
+func (c *Conn) inspectLive(ctx context.Context, l *link, route *routes.Route) (notes []string, err error) {
+	if lacks, err := c.goesWithout(ctx, route); err != nil {
+		return nil, err
+	} else if lacks {
+		return []string{"NATS has no JetStream, so a bad message is logged and dropped, not kept as a dead letter"}, nil
+	}
+	subjects := cmp.Or(route.From.Subject, route.To.Subject.Filter())
+	captors := map[string]bool{}
+	for name, stream := range c.config.Streams {
+		captors[name] = routes.OverlapsAny(subjects, stream.Subjects)
+	}
+	names := l.js.StreamNames(ctx, jetstream.WithStreamListSubject(subjects))
+	for name := range names.Name() {
+		captors[name] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(captors)) {
+		switch {
+		case !captors[name]:
+		case route.Kind == routes.KafkaAsks || route.Kind == routes.NATSAsks:
+			return nil, fmt.Errorf("stream %s captures some of %s, and its acknowledgement would pass for a reply", name, subjects)
+		default:
+			notes = append(notes, fmt.Sprintf("stream %s captures some of %s; with stream: %[1]s in place of core, the route would lose nothing", name, subjects))
+		}
+	}
+	return notes, c.explain(names.Err())
 }
 
 // Fill returns the share of a stream's limit that is in use.

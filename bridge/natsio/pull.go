@@ -62,10 +62,7 @@ func (p *puller) arrive(msg *nats.Msg) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.arrived = append(p.arrived, msg); len(p.arrived) == 1 {
-		select {
-		case p.wake <- struct{}{}:
-		default:
-		}
+		bridge.Notify(p.wake)
 	}
 }
 

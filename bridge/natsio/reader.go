@@ -49,7 +49,7 @@ func (l *lane) read(deliveries []delivery) []bridge.Message {
 		if m := &l.batch[len(l.batch)-1]; d.msg == nil || !routes.Covers(l.route.From.Subject, d.msg.Subject) || l.cursor.Bookmark.Covers(d.msg.Subject, d.seq) {
 			m.Outcome = bridge.Marker
 		} else {
-			m.Time, m.Path = time.Unix(0, d.time), endpoint(l.identity, l.info, d.msg.Subject).Path().Resume(d.msg.Header.Get(bridge.PathHeader))
+			m.Time, m.Path = time.Unix(0, d.time), arrivedAt(endpoint(l.identity, l.info, d.msg.Subject), d.msg)
 			restore(m, d.msg.Subject, d.msg.Header, d.msg.Data, &l.keys)
 		}
 	}

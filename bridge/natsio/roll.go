@@ -28,6 +28,9 @@ type entry struct {
 func (c *Conn) Enrol(ctx context.Context, route *routes.Route, to string, proposed bridge.FirstUse, positioned bool) (bridge.FirstUse, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
+	if lacks, err := c.goesWithout(ctx, route); lacks || err != nil {
+		return proposed, err
+	}
 	bucket, err := c.stateBucket(ctx)
 	if err != nil {
 		return proposed, c.stateError(err)
@@ -38,14 +41,14 @@ func (c *Conn) Enrol(ctx context.Context, route *routes.Route, to string, propos
 	switch {
 	case errors.Is(err, jetstream.ErrKeyNotFound):
 		if !positioned && !route.From.Start.Written {
-			if err := c.checkNotRenamed(ctx, bucket, record); err != nil {
+			if err := c.checkNotRenamed(ctx, record); err != nil {
 				return proposed, err
 			}
 		}
 	case err != nil:
 		return proposed, c.stateError(err)
 	default:
-		if record, err = parseEntry(stored); err != nil || record.To == to && slices.Equal(record.Sources, proposed.Sources) {
+		if record, err = parseEntry(key, stored.Value()); err != nil || record.To == to && slices.Equal(record.Sources, proposed.Sources) {
 			return record.FirstUse, err
 		}
 		record.To, record.Sources, revision = to, proposed.Sources, stored.Revision()
@@ -63,21 +66,13 @@ func (c *Conn) Enrol(ctx context.Context, route *routes.Route, to string, propos
 }
 
 // checkNotRenamed looks for a route that has left the config and had the same ends as a new one.
-func (c *Conn) checkNotRenamed(ctx context.Context, bucket jetstream.KeyValue, fresh entry) error {
-	watcher, err := bucket.Watch(ctx, c.stateKey(firstUseKind, "")+"*", jetstream.IgnoreDeletes())
-	if err != nil {
-		return c.stateError(err)
-	}
-	defer func() { _ = watcher.Stop() }() // an abandoned watcher expires by itself
+func (c *Conn) checkNotRenamed(ctx context.Context, fresh entry) error {
 	inUse := map[string]bool{}
 	for _, route := range c.config.Routes {
 		inUse[route.ID] = true
 	}
-	for stored := range watcher.Updates() {
-		if stored == nil {
-			return nil
-		}
-		old, err := parseEntry(stored)
+	return c.eachInBucket(ctx, routes.StateBucket, c.stateKey(firstUseKind, "")+"*", func(key string, value []byte) error {
+		old, err := parseEntry(key, value)
 		if err != nil {
 			return err
 		}
@@ -86,16 +81,16 @@ func (c *Conn) checkNotRenamed(ctx context.Context, bucket jetstream.KeyValue, f
 			return fmt.Errorf("this new route has the same ends as %q, which is no longer in the config; "+
 				"write id: %[1]s to go on from its position, or from.start to begin anew", old.ID)
 		}
-	}
-	return fmt.Errorf("bucket %s: the list of routes was cut short", routes.StateBucket)
+		return nil
+	})
 }
 
-func parseEntry(stored jetstream.KeyValueEntry) (record entry, err error) {
-	if err = json.Unmarshal(stored.Value(), &record); err == nil && record.Version != entryVersion {
+func parseEntry(key string, value []byte) (record entry, err error) {
+	if err = json.Unmarshal(value, &record); err == nil && record.Version != entryVersion {
 		err = fmt.Errorf("it is in format %d, which this Kanat does not know; upgrade this instance", record.Version)
 	}
 	if err != nil {
-		return record, fmt.Errorf("read %s in bucket %s: %w", stored.Key(), routes.StateBucket, err)
+		return record, fmt.Errorf("read %s in bucket %s: %w", key, routes.StateBucket, err)
 	}
 	return record, nil
 }

@@ -123,7 +123,7 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 		case m.Path.IsLong() && (m.Path.Passed(s.endpoint(m)) || s.isEcho(m)):
 			m.Outcome = bridge.Looped
 		case len(m.Out.Target) > maxSubjectSize:
-			m.Reject("subject", fmt.Errorf("the subject has %d bytes, over the limit of %d", len(m.Out.Target), maxSubjectSize))
+			rejectSubject(m)
 		case !alwaysFits && !slices.ContainsFunc(s.info.Config.Subjects, func(p string) bool { return routes.Covers(p, m.Out.Target) }):
 			m.Reject("subject", fmt.Errorf("the subject is outside stream %s, which takes %s", s.stream, strings.Join(s.info.Config.Subjects, ", ")))
 		case headerBound(m) > min(maxHeaderSize, limit-len(m.Out.Value)):
@@ -133,6 +133,10 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 		}
 	}
 	return nil
+}
+
+func rejectSubject(m *bridge.Message) {
+	m.Reject("subject", fmt.Errorf("the subject has %d bytes, over the limit of %d", len(m.Out.Target), maxSubjectSize))
 }
 
 // Write implements [bridge.Sink].

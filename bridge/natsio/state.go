@@ -58,6 +58,49 @@ func (c *Conn) bucket(ctx context.Context, name string, size int64) (jetstream.K
 	return l.js.KeyValue(ctx, name)
 }
 
+// eachInBucket visits the entries whose keys match. It asks the leader, since a replica may be behind.
+func (c *Conn) eachInBucket(ctx context.Context, bucket, keys string, visit func(key string, value []byte) error) error {
+	l, err := c.link(ctx)
+	if err != nil {
+		return err
+	}
+	stream, prefix := "KV_"+bucket, "$KV."+bucket+"."
+	if _, err = l.info(ctx, stream); errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil
+	}
+	for entry := (&stored{}); err == nil; {
+		if entry, err = l.next(ctx, stream, prefix+keys, entry.Seq+1); entry == nil {
+			break
+		} else if len(entry.Data) == 0 { // a deletion
+			continue
+		}
+		if err := visit(strings.TrimPrefix(entry.Subject, prefix), entry.Data); err != nil {
+			return err
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("bucket %s: %w", bucket, c.explain(err))
+	}
+	return nil
+}
+
+// goesWithout reports whether a route needs no JetStream and has none. It then keeps no state and no dead letters.
+func (c *Conn) goesWithout(ctx context.Context, route *routes.Route) (bool, error) {
+	if !route.IsLive() {
+		return false, nil
+	}
+	l, err := c.link(ctx)
+	if err != nil {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if _, err = l.js.AccountInfo(ctx); errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
+		return true, nil
+	}
+	return false, c.explain(err)
+}
+
 // ownSubject is a route's subject in one of Kanat's own streams.
 func (c *Conn) ownSubject(subjects, routeID string) string {
 	return strings.TrimSuffix(subjects, ">") + c.config.Name + "." + routeID
@@ -106,6 +149,9 @@ func (c *Conn) Holds(route *routes.Route) bridge.Holds {
 	return func(ctx context.Context, change func([]bridge.Hold) []bridge.Hold) ([]bridge.Hold, error) {
 		ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 		defer cancel()
+		if lacks, err := c.goesWithout(ctx, route); lacks || err != nil {
+			return nil, err
+		}
 		bucket, err := c.stateBucket(ctx)
 		for err == nil || errors.Is(err, jetstream.ErrKeyExists) {
 			var was []bridge.Hold

@@ -3,11 +3,8 @@ package natsio
 import (
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"strconv"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"kanat/routes"
 )
@@ -28,31 +25,14 @@ func (t *TagCopies) key(pair, part string) string {
 	return t.prefix + "." + base64.RawURLEncoding.EncodeToString([]byte(pair)) + "." + part
 }
 
-func (t *TagCopies) failed(err error) error {
-	return fmt.Errorf("bucket %s: %w", routes.TagsBucket, t.conn.explain(err))
-}
-
-// Load visits each part of a pair's copy. It asks the leader, since a replica may be behind.
+// Load visits each part of a pair's copy.
 func (t *TagCopies) Load(ctx context.Context, pair string, visit func([]byte) error) error {
-	l, err := t.conn.link(ctx)
-	if err != nil {
-		return err
-	}
-	const stream, subjects = "KV_" + routes.TagsBucket, "$KV." + routes.TagsBucket + "."
-	if _, err = l.info(ctx, stream); errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil
-	}
-	for part := (&stored{}); err == nil; {
-		if part, err = l.next(ctx, stream, subjects+t.key(pair, "*"), part.Seq+1); part == nil {
-			break
-		} else if len(part.Data) > 0 { // an empty one marks a deletion
-			err = visit(part.Data)
+	return t.conn.eachInBucket(ctx, routes.TagsBucket, t.key(pair, "*"), func(key string, part []byte) error {
+		if err := visit(part); err != nil {
+			return fmt.Errorf("read %s in bucket %s: %w", key, routes.TagsBucket, err)
 		}
-	}
-	if err != nil {
-		return t.failed(err)
-	}
-	return nil
+		return nil
+	})
 }
 
 // Save replaces one part of a pair's copy.
@@ -67,7 +47,7 @@ func (t *TagCopies) Save(ctx context.Context, pair string, part int, stored []by
 		_, err = bucket.Put(ctx, t.key(pair, strconv.Itoa(part)), stored)
 	}
 	if err != nil {
-		return t.failed(err)
+		return fmt.Errorf("bucket %s: %w", routes.TagsBucket, t.conn.explain(err))
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"kanat/bridge"
@@ -33,7 +32,7 @@ func newEncode(shared *fields, route *routes.Route, registries Registries) (*enc
 // Process implements [bridge.Stage]. A tombstone stays one.
 func (e *encode) Process(ctx context.Context, m *bridge.Message) error {
 	topic := m.Out.Target
-	if e.route.To.Stream != "" {
+	if e.route.To.Kafka == "" {
 		topic, _, _ = m.Topic()
 	}
 	if e.route.Encode.Key != "" && m.Out.Key != nil {
@@ -71,11 +70,10 @@ func (e *encode) encodeKey(ctx context.Context, m *bridge.Message, topic string)
 
 // reframe drops the header that named the old schema, and adds one for the new if there is a frame.
 func (e *encode) reframe(m *bridge.Message, name string, frame []byte) {
-	if m.Header(name) != nil {
-		m.Out.Headers = slices.DeleteFunc(slices.Clone(m.Out.Headers), func(h bridge.Header) bool { return h.Name == name })
-	}
 	if frame != nil {
-		m.Out.Headers = append(slices.Clip(m.Out.Headers), bridge.Header{Name: name, Value: e.kept.Keep(frame)})
+		m.Out.Headers = bridge.WithHeader(m.Out.Headers, name, e.kept.Keep(frame))
+	} else if m.Header(name) != nil {
+		m.Out.Headers = bridge.WithHeader(m.Out.Headers, name, nil)
 	}
 }
 

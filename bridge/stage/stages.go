@@ -35,7 +35,7 @@ func Build(route *routes.Route, registries Registries, monitor *bridge.Monitor) 
 	if route.Dedup.MaxEntities > 0 {
 		stages = append(stages, &identify{fields: shared, route: route, monitor: monitor})
 	}
-	if route.To.Stream != "" {
+	if route.To.Kafka == "" {
 		stages = append(stages, &subject{fields: shared, template: &route.To.Subject})
 	} else {
 		stages = append(stages, &topic{fields: shared, to: &route.To, legal: map[string]string{}})

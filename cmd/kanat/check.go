@@ -56,6 +56,9 @@ func printReports(out io.Writer, reports []daemon.RouteReport) error {
 			s.lines("topics", strings.Join(report.Topics, ", "))
 		}
 		s.lines("to", report.To)
+		if report.Reply != "" {
+			s.lines("reply", report.Reply)
+		}
 		s.lines("guarantee", report.Guarantee)
 		if report.Tried > 0 {
 			s.lines("tried", fmt.Sprintf("the newest message of %d source(s)", report.Tried))

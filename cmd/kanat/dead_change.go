@@ -30,7 +30,7 @@ func deadReplayCommand(file *configFlag) *cobra.Command {
 			switch {
 			case r.Fault != nil:
 				if kept++; kept <= shownFaults {
-					s.title(fmt.Sprintf("letter %d stays: %s: %v", r.ID, r.Fault.Stage, r.Fault.Reason))
+					s.title(fmt.Sprintf("letter %d stays: %s", r.ID, r.Fault))
 				}
 			case r.Outcome == bridge.Filtered || r.Outcome == bridge.Looped:
 				unwanted++

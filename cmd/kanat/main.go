@@ -39,7 +39,7 @@ func execute(ctx context.Context, args []string) int {
 	}
 	config := &configFlag{}
 	root.PersistentFlags().StringVarP(&config.path, "config", "c", os.Getenv("KANAT_CONFIG"), "the routes `file` (default $KANAT_CONFIG)")
-	root.AddCommand(runCommand(config), checkCommand(config), tryCommand(config), deadCommand(config), skipCommand(config), versionCommand())
+	root.AddCommand(runCommand(config), checkCommand(config), tryCommand(config), deadCommand(config), skipCommand(config), permissionsCommand(config), versionCommand())
 	root.SetArgs(args)
 
 	cmd, err := root.ExecuteContextC(ctx)

@@ -82,19 +82,19 @@ func (s *sample) fits(route *routes.Route) error {
 		return nil
 	}
 	from, example := &route.From, strings.NewReplacer("*", "x", "?", "x", ">", "x")
-	if s.file != "" && from.Stream != "" {
+	if s.file != "" && from.Kafka == "" {
 		s.subject = cmp.Or(s.subject, example.Replace(from.Subject))
 	} else if s.file != "" && len(from.Topics) > 0 {
 		s.topic = cmp.Or(s.topic, example.Replace(from.Topics[len(from.Topics)-1]))
 	}
 	switch {
-	case from.Stream != "" && s.topic != "":
-		return fmt.Errorf("route %s reads a stream; use --subject", route.Name)
-	case from.Stream == "" && s.subject != "":
+	case from.Kafka == "" && s.topic != "":
+		return fmt.Errorf("route %s reads NATS; use --subject", route.Name)
+	case from.Kafka != "" && s.subject != "":
 		return fmt.Errorf("route %s reads Kafka; use --topic", route.Name)
 	case s.subject != "" && !routes.Covers(from.Subject, s.subject):
 		return fmt.Errorf("route %s reads %s, not %s", route.Name, from.Subject, s.subject)
-	case from.Stream == "" && s.topic+s.file != "" && !from.Matches(s.topic):
+	case from.Kafka != "" && s.topic+s.file != "" && !from.Matches(s.topic):
 		return fmt.Errorf("route %s reads %s; name one of those with --topic", route.Name, from.Family())
 	case slices.ContainsFunc(s.headers, func(h string) bool { return !strings.Contains(h, "=") }):
 		return errors.New("a header is written NAME=VALUE")
@@ -105,8 +105,11 @@ func (s *sample) fits(route *routes.Route) error {
 func (s *sample) read(route *routes.Route) ([]bridge.Message, error) {
 	payload, err := routes.ReadText(s.file)
 	m := bridge.Message{
-		Cursor:  &bridge.Cursor{Cluster: route.From.Kafka, Topic: s.topic, Stream: route.From.Stream},
+		Cursor:  &bridge.Cursor{Cluster: route.From.Kafka, Topic: s.topic},
 		Subject: s.subject, Value: append([]byte{}, payload...), Time: time.Now(),
+	}
+	if route.From.Kafka == "" {
+		m.Cursor.Stream = cmp.Or(route.From.Stream, "core")
 	}
 	if s.hasKey {
 		m.Key = []byte(s.key)
@@ -127,10 +130,11 @@ func printTrials(out io.Writer, route *routes.Route, messages []bridge.Message, 
 		t := trial{Source: cmp.Or(file, fmt.Sprintf("%s/%d", m.Cursor, m.Position.Offset)), Outcome: m.Outcome.String()}
 		switch {
 		case m.Fault != nil:
-			t.Outcome, t.Reason, err = "rejected", m.Fault.Stage+": "+m.Fault.Reason.Error(), errors.New("the route rejects a message")
+			t.Outcome, t.Reason, err = "rejected", m.Fault.String(), errors.New("the route rejects a message")
 		case m.Outcome != bridge.Pending:
-		case route.To.Stream != "":
-			t.Outcome, t.To, t.content = "accepted", fmt.Sprintf("stream %s: %s", route.To.Stream, m.Out.Target), newContent(m.Key, m.Out.Headers, m.Out.Value)
+		case route.To.Kafka == "":
+			end := cmp.Or(map[routes.Kind]string{routes.ToCore: "core", routes.KafkaAsks: "request"}[route.Kind], "stream "+route.To.Stream)
+			t.Outcome, t.To, t.content = "accepted", end+": "+m.Out.Target, newContent(m.Key, m.Out.Headers, m.Out.Value)
 		default:
 			t.Outcome, t.To, t.content = "accepted", fmt.Sprintf("kafka %s: %s", route.To.Kafka, m.Out.Target), newContent(m.Out.Key, m.Out.Headers, m.Out.Value)
 		}

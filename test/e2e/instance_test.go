@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -26,7 +27,7 @@ func (s *site) start(routes string) *instance {
 	s.t.Helper()
 	addr := rig.FreeAddress()
 	config := s.config(addr, routes)
-	k := &instance{must(rig.StartProcess(config+".log", filepath.Join(binaries, "kanat"), "run", "-c", config))(s.t), s, addr}
+	k := &instance{must(rig.StartProcessIn(s.environment, config+".log", filepath.Join(binaries, "kanat"), "run", "-c", config))(s.t), s, addr}
 	s.t.Cleanup(func() {
 		k.Kill()
 		if output := k.Output(); s.t.Failed() || strings.Contains(output, "DATA RACE") || strings.Contains(output, "panic:") {
@@ -107,7 +108,7 @@ func (k *instance) awaitPartitions(count int) {
 func (s *site) command(binary string, args ...string) (string, int) {
 	s.t.Helper()
 	cmd := exec.CommandContext(s.ctx, filepath.Join(binaries, binary), args...)
-	cmd.Dir = s.dir
+	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), s.environment...)
 	output, err := cmd.CombinedOutput()
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 		s.check(err)

@@ -43,6 +43,8 @@ type site struct {
 	// These go into each config.
 	natsURLs                                  []string
 	natsSettings, kafkaSettings, moreClusters string
+	// environment is added to that of each process.
+	environment []string
 }
 
 func newSite(t *testing.T) *site { t.Helper(); return newSiteWith(t, rig.NATSOptions{}) }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -44,7 +45,8 @@ func JavaCommand(jars, class string, args ...string) []string {
 }
 
 // StartApacheKafka formats storage under dir and starts Apache Kafka in KRaft mode. More properties
-// override the usual ones, and may use {address} and {controller} for its two listeners.
+// override the usual ones, and may use {address} and {controller} for its two listeners. One that
+// starts with -D is for Java.
 func StartApacheKafka(ctx context.Context, jars, dir string, more ...string) (*Kafka, error) {
 	if found, _ := filepath.Glob(filepath.Join(jars, "kafka_2.13-*.jar")); len(found) == 0 {
 		return nil, fmt.Errorf("%s has no Apache Kafka jars; resolve them with: mvn -f test/kafka/pom.xml", jars)
@@ -65,7 +67,8 @@ func StartApacheKafka(ctx context.Context, jars, dir string, more ...string) (*K
 	if out, err := exec.CommandContext(ctx, format[0], format[1:]...).CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("format Kafka's storage: %w\n%s", err, out)
 	}
-	broker, err := StartProcess(filepath.Join(dir, "kafka.log"), JavaCommand(jars, "kafka.Kafka", properties)...)
+	forJava := slices.DeleteFunc(slices.Clone(more), func(property string) bool { return !strings.HasPrefix(property, "-D") })
+	broker, err := StartProcess(filepath.Join(dir, "kafka.log"), slices.Insert(JavaCommand(jars, "kafka.Kafka", properties), 1, forJava...)...)
 	if err != nil {
 		return nil, err
 	}

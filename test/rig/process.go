@@ -20,13 +20,18 @@ type Process struct {
 
 // StartProcess runs a command, appending its output to the log file.
 func StartProcess(log string, command ...string) (*Process, error) {
+	return StartProcessIn(nil, log, command...)
+}
+
+// StartProcessIn is [StartProcess] with more variables in the environment.
+func StartProcessIn(environment []string, log string, command ...string) (*Process, error) {
 	out, err := os.OpenFile(log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer out.Close()
 	p := &Process{cmd: exec.CommandContext(context.Background(), command[0], command[1:]...), log: log, exited: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = out, out
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = out, out, append(os.Environ(), environment...)
 	starting.RLock()
 	defer starting.RUnlock()
 	if err := p.cmd.Start(); err != nil {
