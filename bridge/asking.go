@@ -58,6 +58,12 @@ type askingLane struct {
 	calls *calls
 }
 
+func (l *askingLane) Seek(seeks Seeks) {
+	if seeker, ok := l.Lane.(Seeker); ok {
+		seeker.Seek(seeks)
+	}
+}
+
 func (l *askingLane) Start(ctx context.Context) error {
 	if err := l.Lane.Start(ctx); err != nil {
 		return err

@@ -12,8 +12,9 @@ import (
 type Bookmark struct {
 	Stream  string `json:"stream"`
 	Created int64  `json:"created"`
-	// Epoch rises each time that the stream is found to have lost its end.
+	// Epoch rises each time that the stream is found to have lost its end, and with each seek.
 	Epoch int32 `json:"epoch"`
+	Seek  int64 `json:"seek,omitempty"`
 	// Marks start with the route's present filter. The others are from filters that it once had.
 	Marks []Mark `json:"marks"`
 	Dead  Floor  `json:"dead"`
@@ -70,7 +71,7 @@ func (c *Cursor) BookmarkAt(m *Message) Bookmark {
 // Merge adds what another bookmark of the same stream knows.
 func (b *Bookmark) Merge(other Bookmark) {
 	if other.Epoch > b.Epoch {
-		b.Epoch, b.Marks = other.Epoch, nil
+		b.Epoch, b.Seek, b.Marks = other.Epoch, other.Seek, nil
 	}
 	if other.Epoch == b.Epoch {
 		b.Marks = append(b.Marks, other.Marks...)

@@ -39,6 +39,8 @@ type Cursor struct {
 	Cluster   string
 	Topic     string
 	Partition int32
+	// Seek is the epoch of the last [Seek], or 0.
+	Seek int64
 
 	// Stream is set instead of the three above for a stream. Saved holds the bookmarks that were
 	// found for it, and Bookmark is the one that the route goes on from.

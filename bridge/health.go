@@ -21,6 +21,8 @@ const (
 	Standby State = "standby"
 	// Held means that the route, or a partition of it, waits for something to be mended.
 	Held State = "held"
+	// Paused means that an operator has told the route to wait.
+	Paused State = "paused"
 )
 
 // Aspect is a part of a route that can fail by itself. The first that fails is the likeliest cause
@@ -57,6 +59,8 @@ type health struct {
 	failures    [aspects]error
 	partitions  []partitionHold
 	notes       []string
+	trouble     Trouble
+	pausedBy    string
 	loggedCause string
 	loggedAt    time.Time
 }
@@ -72,10 +76,16 @@ func (h *health) SetPhase(phase State) {
 		if phase != h.phase && phase != Starting {
 			h.log.Info("route " + string(phase))
 		}
-		if h.phase = phase; phase == Standby {
+		if h.phase = phase; phase == Standby || phase == Paused {
 			h.failures[Reading] = nil
 		}
 	})
+}
+
+// Pause sets the phase of a route that an operator has stopped.
+func (h *health) Pause(by string) {
+	h.change(func() { h.pausedBy = by })
+	h.SetPhase(Paused)
 }
 
 // Report records why an aspect fails or, with nil, that it works.
@@ -109,11 +119,28 @@ func (h *health) Notes() []string {
 	return h.notes
 }
 
-// Status returns the route's state and, if it is held, the cause.
+// Status returns the route's state and, if it is held or paused, the cause.
 func (h *health) Status() (State, string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.status()
+	state, cause := h.status()
+	if state == Paused {
+		cause = "paused by " + h.pausedBy + "; kanat resume ends that"
+	}
+	return state, cause
+}
+
+// LastTrouble returns the latest hold, gap, drop or dead letter.
+func (h *health) LastTrouble() Trouble {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.trouble
+}
+
+func (h *health) noteTrouble(cause string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.trouble = Trouble{cause, time.Now()}
 }
 
 // forgetLane logs no recovery: the next lane may well meet the same trouble.
@@ -146,6 +173,7 @@ func (h *health) change(apply func()) {
 		}
 		return
 	}
+	h.trouble = Trouble{cause, time.Now()}
 	since := time.Since(h.loggedAt)
 	if h.loggedCause == "" || since > sameCauseEvery || cause != h.loggedCause && since > newCauseEvery {
 		h.log.Error("route held", "cause", cause)
@@ -157,7 +185,7 @@ func (h *health) show() (State, string) {
 	state, cause := h.status()
 	if state != h.shown {
 		h.shown = state
-		for _, each := range []State{Starting, Running, Standby, Held} {
+		for _, each := range []State{Starting, Running, Standby, Held, Paused} {
 			h.gauge.WithLabelValues(string(each)).Set(Flag(each == state))
 		}
 	}

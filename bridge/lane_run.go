@@ -29,10 +29,23 @@ type laneRun struct {
 }
 
 // open makes the floors durable before anything is sent above them.
-func (r *laneRun) open(ctx context.Context) error {
-	return r.retry(ctx, func() (err error) {
+func (r *laneRun) open(ctx context.Context, replaced func()) (order Order, _ error) {
+	ordered := false
+	err := r.retry(ctx, func() (err error) {
 		if r.cursors, err = r.lane.Cursors(ctx); err != nil {
 			return err
+		}
+		if !ordered {
+			if order, err = r.Orders(ctx, replaced); err != nil {
+				return err
+			}
+			ordered = true
+		}
+		if seeker, ok := r.lane.(Seeker); ok {
+			seeker.Seek(order.Seeks)
+		}
+		if order.PausedBy != "" {
+			return nil
 		}
 		if err := r.Sink.Resume(ctx, r.cursors, r.lane.Owned); err != nil {
 			return err
@@ -51,6 +64,7 @@ func (r *laneRun) open(ctx context.Context) error {
 		r.stamp(r.cursors)
 		return r.lane.Start(ctx)
 	})
+	return order, err
 }
 
 // carry takes a batch to its end, in parts if need be. Only a write may outlast wanted.
@@ -64,6 +78,9 @@ func (r *laneRun) carry(wanted, draining context.Context, batch []Message) error
 			return err
 		}
 		r.Monitor.settled(part, time.Since(fetched))
+		if r.Trace != nil {
+			r.Trace(part, fetched)
+		}
 		r.advance(part)
 		if len(batch) == 0 || wanted.Err() != nil {
 			return context.Cause(wanted)

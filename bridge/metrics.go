@@ -10,11 +10,15 @@ type Metrics struct {
 	ConnectionUp      *prometheus.GaugeVec
 	StreamFill        *prometheus.GaugeVec
 	CertificateExpiry *prometheus.GaugeVec
+	DeadLetters       *prometheus.GaugeVec
+	Config            *prometheus.GaugeVec
+	Reloaded          prometheus.Gauge
+	Reloads           *prometheus.CounterVec
 
-	lagMessages, lagSeconds, headroom, state *prometheus.GaugeVec
-	received, settled, retries, gaps         *prometheus.CounterVec
-	unidentified, forgotten, requests        *prometheus.CounterVec
-	duration                                 *prometheus.HistogramVec
+	lagMessages, lagSeconds, headroom, state, tags, units *prometheus.GaugeVec
+	received, settled, retries, gaps                      *prometheus.CounterVec
+	unidentified, forgotten, requests                     *prometheus.CounterVec
+	duration                                              *prometheus.HistogramVec
 }
 
 // NewMetrics registers the families.
@@ -33,6 +37,13 @@ func NewMetrics(registry prometheus.Registerer, version string) *Metrics {
 		StreamFill:        gauge("stream_fill_ratio", "How much of its byte or message limit a stream uses.", "stream"),
 		CertificateExpiry: gauge("certificate_expiry_timestamp_seconds", "When a certificate in use expires.", "system", "name"),
 
+		DeadLetters: gauge("dead_letters", "Dead letters that are stored. Every instance reports the same.", "route"),
+		Config:      gauge("config_info", "Always 1, with the hash of the routes file in use as a label.", "hash"),
+		Reloaded:    gauge("config_last_reload_successful", "0 while the routes file on disk cannot be used.").WithLabelValues(),
+		Reloads:     counter("config_reloads_total", "Times that the routes file was read again.", "result"),
+
+		tags:        gauge("asutp_tags", "Tags in a pair's dictionary.", "route", "pair"),
+		units:       gauge("asutp_units", "Units in each state.", "route", "state"),
 		lagMessages: gauge("consumer_lag_messages", "Messages in the source that are not yet settled.", lagLabels...),
 		lagSeconds:  gauge("consumer_lag_seconds", "Age of the oldest message that is not yet settled.", lagLabels...),
 		headroom:    gauge("retention_headroom_seconds", "Time until the source's retention removes unread data.", "route"),
@@ -50,5 +61,16 @@ func NewMetrics(registry prometheus.Registerer, version string) *Metrics {
 			Help:    "Time from reading a message to its confirmed delivery.",
 			Buckets: []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10, 60},
 		}, []string{"route"}),
+	}
+}
+
+// Forget removes the series of a route that has left the config.
+func (m *Metrics) Forget(route string) {
+	for _, family := range []*prometheus.MetricVec{
+		m.DeadLetters.MetricVec, m.lagMessages.MetricVec, m.lagSeconds.MetricVec, m.headroom.MetricVec, m.state.MetricVec, m.tags.MetricVec,
+		m.received.MetricVec, m.settled.MetricVec, m.retries.MetricVec, m.gaps.MetricVec, m.unidentified.MetricVec, m.forgotten.MetricVec,
+		m.requests.MetricVec, m.duration.MetricVec,
+	} {
+		family.DeletePartialMatch(prometheus.Labels{"route": route})
 	}
 }

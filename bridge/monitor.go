@@ -2,8 +2,8 @@ package bridge
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
-	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,6 +22,7 @@ type Monitor struct {
 	// Unidentified and Forgotten count where deduplication could not do its job.
 	Unidentified, Forgotten prometheus.Counter
 	health
+	progress
 
 	route                    string
 	metrics                  *Metrics
@@ -40,6 +41,7 @@ func (m *Metrics) Monitor(route string, log *slog.Logger) *Monitor {
 		Unidentified: m.unidentified.WithLabelValues(route),
 		Forgotten:    m.forgotten.WithLabelValues(route),
 		health:       health{log: log, gauge: m.state.MustCurryWith(prometheus.Labels{"route": route})},
+		progress:     progress{lags: map[string]Lag{}},
 		route:        route,
 		metrics:      m,
 		received:     m.received.WithLabelValues(route),
@@ -60,6 +62,7 @@ func (m *Metrics) Monitor(route string, log *slog.Logger) *Monitor {
 // Gap reports that the source lost messages which the route had not carried.
 func (m *Monitor) Gap(what error) {
 	m.gaps.Inc()
+	m.noteTrouble(what.Error())
 	m.gapLog.Do(func() { m.Log.Error("gap in the source", "cause", what.Error()) })
 }
 
@@ -67,7 +70,26 @@ func (m *Monitor) Gap(what error) {
 func (m *Monitor) Drop(count int, why string) {
 	m.received.Add(float64(count))
 	m.outcomes[Dropped].Add(float64(count))
-	m.dropLog.Do(func() { m.Log.Warn("dropping messages", "cause", why) })
+	m.logDrop(why)
+}
+
+func (m *Monitor) logDrop(why string) {
+	m.dropLog.Do(func() {
+		m.Log.Warn("dropping messages", "cause", why)
+		m.noteTrouble("messages were dropped: " + why)
+	})
+}
+
+// SetTags publishes the size of a pair's dictionary.
+func (m *Monitor) SetTags(pair string, count int) {
+	m.metrics.tags.WithLabelValues(m.route, pair).Set(float64(count))
+}
+
+// SetUnits publishes how many of the route's units are in each state.
+func (m *Monitor) SetUnits(counts map[string]int) {
+	for state, count := range counts {
+		m.metrics.units.WithLabelValues(m.route, state).Set(float64(count))
+	}
 }
 
 // Requests returns the counter of each outcome that the route's requests can have.
@@ -79,37 +101,12 @@ func (m *Monitor) Requests(outcomes ...ReplyOutcome) map[ReplyOutcome]prometheus
 	return counters
 }
 
-// SetLag publishes how far the route is behind in one partition.
-func (m *Monitor) SetLag(topic string, partition int32, messages int64, age time.Duration) {
-	m.setLag(messages, age, m.route, topic, strconv.Itoa(int(partition)), "")
-}
-
-// SetStreamLag publishes how far the route is behind in its stream.
-func (m *Monitor) SetStreamLag(stream string, messages int64, age time.Duration) {
-	m.setLag(messages, age, m.route, "", "", stream)
-}
-
-func (m *Monitor) setLag(messages int64, age time.Duration, labels ...string) {
-	m.metrics.lagMessages.WithLabelValues(labels...).Set(float64(messages))
-	m.metrics.lagSeconds.WithLabelValues(labels...).Set(age.Seconds())
-}
-
-// SetHeadroom publishes the seconds until unread data expires.
-func (m *Monitor) SetHeadroom(seconds float64) {
-	m.metrics.headroom.WithLabelValues(m.route).Set(seconds)
-}
-
 // endLane withdraws what was true only while this instance owned the lane.
 func (m *Monitor) endLane() {
+	m.owns.Store(false)
 	m.WithdrawLag()
+	m.metrics.units.DeletePartialMatch(prometheus.Labels{"route": m.route})
 	m.forgetLane()
-}
-
-// WithdrawLag removes the series that another instance may now be publishing.
-func (m *Monitor) WithdrawLag() {
-	for _, family := range []*prometheus.GaugeVec{m.metrics.lagMessages, m.metrics.lagSeconds, m.metrics.headroom} {
-		family.DeletePartialMatch(prometheus.Labels{"route": m.route})
-	}
 }
 
 func (m *Monitor) settled(batch []Message, took time.Duration) {
@@ -125,14 +122,16 @@ func (m *Monitor) settled(batch []Message, took time.Duration) {
 	}
 	for outcome := Delivered; outcome <= Dropped; outcome++ {
 		m.outcomes[outcome].Add(float64(counts[outcome]))
+		m.settledCount.Add(int64(counts[outcome]))
 	}
 	for range counts[Delivered] {
 		m.duration.Observe(took.Seconds())
 	}
 	if firstDropped != nil {
-		m.dropLog.Do(func() { m.Log.Warn("dropping messages", "cause", firstDropped.Fault.String()) })
+		m.logDrop(firstDropped.Fault.String())
 	}
 	if firstDead != nil {
+		m.noteTrouble(fmt.Sprintf("%s/%d is a dead letter: %s", firstDead.Cursor, firstDead.Position.Offset, firstDead.Fault))
 		m.deadLog.Do(func() {
 			m.Log.Warn("dead letter", "source", firstDead.Cursor.String(), firstDead.Cursor.Unit(), firstDead.Position.Offset,
 				"stage", firstDead.Fault.Stage, "reason", firstDead.Fault.Reason.Error())

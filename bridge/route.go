@@ -22,7 +22,10 @@ type Route struct {
 	Dead   Sink
 	// Holds is nil for a route that never holds.
 	Holds   Holds
+	Orders  Orders
 	Monitor *Monitor
+	// Trace is nil unless settled messages are to be traced.
+	Trace func(batch []Message, fetched time.Time)
 	// HoldAfter is the number of bad messages in a row that holds a partition; 0 means never.
 	HoldAfter int
 	// MaxAge is the age at which a message is too old to deliver; 0 means never.
@@ -41,6 +44,7 @@ func (r *Route) Run(ctx context.Context) {
 			return
 		}
 		began := time.Now()
+		r.Monitor.owns.Store(true)
 		err = r.drive(ctx, lane)
 		r.Sink.Release()
 		r.Dead.Release()
@@ -64,8 +68,13 @@ func (r *Route) drive(ctx context.Context, lane Lane) error {
 	defer cancel()
 
 	run := &laneRun{Route: r, lane: lane}
-	if err := run.open(wanted); err != nil {
+	order, err := run.open(wanted, func() { giveUp(fmt.Errorf("an operator has given a new order: %w", ErrReopen)) })
+	if err != nil {
 		return err
+	} else if order.PausedBy != "" {
+		r.Monitor.Pause(order.PausedBy)
+		<-wanted.Done()
+		return context.Cause(wanted)
 	}
 	r.Monitor.SetPhase(Running)
 	drainer, drains := lane.(Drainer)

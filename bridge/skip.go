@@ -31,15 +31,22 @@ func (r *laneRun) reviewHolds(ctx context.Context) error {
 	if r.Holds == nil {
 		return nil
 	}
-	own := map[string]*Cursor{}
+	type place struct {
+		topic     string
+		partition int32
+	}
+	own, places := map[string]*Cursor{}, map[place]bool{}
 	for _, cursor := range r.cursors {
-		own[cursor.ID] = cursor
+		own[cursor.ID], places[place{cursor.Topic, cursor.Partition}] = cursor, true
 	}
 	r.reviewed = time.Now()
 	holds, err := r.Holds(ctx, func(holds []Hold) []Hold {
 		holds = slices.DeleteFunc(holds, func(h Hold) bool {
 			c := own[h.Cursor]
-			return c != nil && (c.Settled.Compare(h.Position) >= 0 || c.hold != nil && c.hold.Position != h.Position)
+			if c == nil {
+				return places[place{h.Topic, h.Partition}] // it is from before a seek, or from a deleted namesake
+			}
+			return c.Settled.Compare(h.Position) >= 0 || c.hold != nil && c.hold.Position != h.Position
 		})
 		for _, c := range r.cursors {
 			if c.hold != nil && !slices.ContainsFunc(holds, func(h Hold) bool { return h.Cursor == c.ID }) {

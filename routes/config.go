@@ -19,11 +19,17 @@ type Config struct {
 	NATS    NATS                `koanf:"nats"`
 	Streams map[string]*Stream  `koanf:"streams"`
 	Routes  map[string]*Route   `koanf:"routes"`
+
+	// Hash tells one text of the file from another.
+	Hash string
 }
 
-// HTTP configures the metrics and health endpoint.
+// HTTP configures the metrics, the probes, the status page and the API.
 type HTTP struct {
 	Listen string `koanf:"listen"`
+	// Tokens has the SHA-256 hash of each token, by a name for its holder.
+	Tokens         map[string]Digest `koanf:"tokens"`
+	AllowPlaintext bool              `koanf:"allow_plaintext"`
 }
 
 // Log configures the daemon's log.

@@ -2,6 +2,8 @@ package routes
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +11,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/knadh/koanf/providers/confmap"
@@ -21,6 +24,15 @@ const maxFileSize = 4 << 20
 
 // Load reads and validates a routes file. Mistakes in it come back together in an [InvalidError].
 func Load(path string) (*Config, error) {
+	text, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, text)
+}
+
+// Read returns the text of a routes file.
+func Read(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("read config: %w", err)
@@ -33,7 +45,7 @@ func Load(path string) (*Config, error) {
 	if len(text) > maxFileSize {
 		return nil, fmt.Errorf("read config: %s is larger than the limit of %d MiB", path, maxFileSize>>20)
 	}
-	return Parse(path, text)
+	return text, nil
 }
 
 // Parse is [Load] for text in memory; name stands for the file, in errors and for relative paths.
@@ -45,7 +57,7 @@ func Parse(name string, text []byte) (*Config, error) {
 	found := &report{lines: map[string]int{}, faulty: map[string]bool{}}
 	settings := (&shaper{report: found}).object("", root, reflect.TypeFor[Config]())
 
-	config := &Config{Name: "kanat", HTTP: HTTP{Listen: "127.0.0.1:9464"}, NATS: NATS{CreateStreams: true}}
+	config := &Config{Name: "kanat", HTTP: HTTP{Listen: DefaultListen()}, NATS: NATS{CreateStreams: true}}
 	k := koanf.New(".")
 	if err := errors.Join(k.Load(confmap.Provider(settings, ""), nil), k.Unmarshal("", config)); err != nil {
 		return nil, fmt.Errorf("read %s: %w", name, err)
@@ -54,7 +66,27 @@ func Parse(name string, text []byte) (*Config, error) {
 	if err := found.err(name); err != nil {
 		return nil, err
 	}
+	config.Hash = fmt.Sprintf("%.6x", sha256.Sum256(text))
+	for name, route := range config.Routes {
+		route.Fingerprint = fingerprint(route, settings["routes"].(map[string]any)[name].(map[string]any))
+	}
 	return config, nil
+}
+
+// DefaultListen is http.listen for a file that does not set it. A container's image sets the variable.
+func DefaultListen() string { return cmp.Or(os.Getenv("KANAT_LISTEN"), "127.0.0.1:9464") }
+
+func fingerprint(route *Route, section map[string]any) [sha256.Size]byte {
+	text := fmt.Appendf(nil, "%q", section) // maps print in order
+	schemas := slices.Clone(route.Decode)
+	if route.Encode != nil {
+		schemas = append(schemas, &Decode{Schema: route.Encode.Schema})
+	}
+	for _, schema := range schemas {
+		content, _ := os.ReadFile(schema.ProtoFile + schema.DescriptorSet) // building the route reports a failure
+		text = append(text, content...)
+	}
+	return sha256.Sum256(text)
 }
 
 var yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)

@@ -2,6 +2,7 @@ package routes
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"slices"
 )
 
@@ -24,6 +25,8 @@ type Route struct {
 
 	Name string
 	Kind Kind
+	// Fingerprint differs if the route's section does, or a schema file that it names.
+	Fingerprint [sha256.Size]byte
 }
 
 // Kind says what a route's NATS end is, and which way messages cross it.

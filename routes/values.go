@@ -1,6 +1,9 @@
 package routes
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -33,6 +36,19 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// ParseMoment reads a time, or a length of time before now.
+func ParseMoment(text string) (time.Time, error) {
+	var ago Duration
+	if ago.UnmarshalText([]byte(text)) == nil {
+		return time.Now().Add(-ago.Duration), nil
+	}
+	at, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
+	if err != nil {
+		return at, errors.New("write a length of time such as 2h or 7d, or a time with its zone such as 2026-12-31T08:00:00Z")
+	}
+	return at, nil
+}
+
 // Size is a positive number of bytes.
 type Size struct{ Bytes int64 }
 
@@ -44,6 +60,21 @@ func (s *Size) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not a size such as 512MiB or 1.5GiB", text)
 	}
 	s.Bytes = int64(parsed)
+	return nil
+}
+
+// Digest is a SHA-256 hash, written in hexadecimal.
+type Digest struct{ Sum [sha256.Size]byte }
+
+// UnmarshalText implements [encoding.TextUnmarshaler]. It never quotes the text, which may be the token itself.
+func (d *Digest) UnmarshalText(text []byte) error {
+	sum, err := hex.DecodeString(strings.TrimRight(strings.TrimPrefix(string(text), "sha256:"), " -"))
+	if err != nil || len(sum) != sha256.Size {
+		return errors.New(`takes the token's SHA-256 hash, as printf %s "$TOKEN" | sha256sum prints it`)
+	}
+	if d.Sum = [sha256.Size]byte(sum); d.Sum == sha256.Sum256(nil) {
+		return errors.New("is the hash of an empty token")
+	}
 	return nil
 }
 

@@ -57,6 +57,13 @@ func newDictionary() *dictionary {
 	return &dictionary{byKey: map[string]*tag{}, deleted: map[string]stamp{}}
 }
 
+func (d *dictionary) size() (tags int) {
+	for _, shard := range d.byID {
+		tags += len(shard)
+	}
+	return tags
+}
+
 func shardOf(id string) int { return int(xxhash.Sum64String(id) % shards) }
 
 // put keeps the newest description of each id, so records may be read again, and in any order

@@ -127,6 +127,7 @@ func (l *Library) keepUp(ctx context.Context, pair string, d *openDictionary) {
 					d.mu.Lock()
 					d.asOf = asOf
 					d.sweep()
+					l.Monitor.SetTags(pair, d.size())
 					d.mu.Unlock()
 					settle()
 					tell(l.save(ctx, pair, d.dictionary))

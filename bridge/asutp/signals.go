@@ -163,7 +163,7 @@ func (s *Signals) name(m *bridge.Message, pair string, one *sample, t *tag) {
 	// The id is the sample itself, so the stream drops an exact repeat and nothing else.
 	var digest xxhash.Digest
 	var sum [8]byte
-	digest.ResetWithSeed(xxhash.Sum64String(pair))
+	digest.ResetWithSeed(xxhash.Sum64String(pair) ^ uint64(m.Cursor.Seek))
 	_, _ = digest.Write(s.text[start:]) // never fails
 	binary.BigEndian.PutUint64(sum[:], digest.Sum64())
 	s.text = base64.RawURLEncoding.AppendEncode(append(s.text[:0], s.idPrefix...), sum[:])

@@ -38,6 +38,10 @@ type Units struct {
 	ticked          time.Time
 	now             func() time.Time
 
+	// Count is told how many units are in each state.
+	Count  func(map[string]int)
+	counts map[string]int
+
 	machine vm.VM
 	values  routes.Inputs
 	text    []byte
@@ -54,7 +58,7 @@ type user struct {
 
 // NewUnits returns a route's units, all unknown.
 func NewUnits(route *routes.Route) *Units {
-	units := &Units{users: map[string][]user{}, values: routes.Inputs{}, now: time.Now}
+	units := &Units{users: map[string][]user{}, values: routes.Inputs{}, now: time.Now, counts: map[string]int{routes.Unknown: 0}, Count: func(map[string]int) {}}
 	for _, name := range slices.Sorted(maps.Keys(route.Units)) {
 		config := route.Units[name]
 		u := &unit{Unit: config, name: name, state: routes.Unknown, topic: route.To.Topic.ForUnit(name, config.UUID), key: []byte(route.To.Key.ForUnit(name, config.UUID))}
@@ -182,6 +186,10 @@ func (n *Units) Tick(cursor *bridge.Cursor, out []bridge.Message) []bridge.Messa
 	n.reviewed = n.clock
 	// With some left after it, such a message moves no position.
 	cause := &bridge.Message{Cursor: cursor, Position: bridge.Position{Epoch: cursor.Settled.Epoch, Left: 1, Offset: cursor.Settled.Offset}}
+	for state := range n.counts {
+		n.counts[state] = 0
+	}
+	defer n.Count(n.counts)
 	for _, u := range n.all {
 		at, due := u.time, restored
 		for i := range u.inputs {
@@ -195,6 +203,7 @@ func (n *Units) Tick(cursor *bridge.Cursor, out []bridge.Message) []bridge.Messa
 		if due {
 			out = n.settle(u, cause, at, out)
 		}
+		n.counts[u.state]++
 	}
 	return out
 }

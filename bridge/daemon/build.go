@@ -12,12 +12,22 @@ import (
 	"kanat/routes"
 )
 
+// compile fails if a route's files are unusable. It starts nothing.
+func (s *systems) compile(route *routes.Route) error {
+	_, err := stage.Build(route, s.registries, nil)
+	if err == nil && route.ASUTP != nil {
+		_, err = stage.NewReader(route, s.registries)
+	}
+	return err
+}
+
 // stages returns a route that can process messages, but has no ends yet.
 func (s *systems) stages(route *routes.Route, monitor *bridge.Monitor) (*bridge.Route, error) {
 	stages, err := stage.Build(route, s.registries, monitor)
 	built := &bridge.Route{Stages: stages, Monitor: monitor, HoldAfter: route.HoldAfter, MaxAge: route.From.MaxAge.Duration}
 	if route.Units != nil {
-		built.Join = asutp.NewUnits(route)
+		units := asutp.NewUnits(route)
+		built.Join, units.Count = units, monitor.SetUnits
 	} else if route.ASUTP != nil && err == nil {
 		built.Join, err = asutp.NewSignals(route, s.newLibrary(route, monitor))
 	}
@@ -30,7 +40,7 @@ func (s *systems) newLibrary(route *routes.Route, monitor *bridge.Monitor) *asut
 		Config: route.ASUTP, Follow: cluster.Follow, Copies: s.nats.NewTagCopies(route, s.readOnly), Monitor: monitor,
 		NewReader: func() (asutp.Reader, error) { return stage.NewReader(route, s.registries) },
 	}
-	cluster.OnLayout(func(layout kafka.Layout, err error) {
+	cluster.OnLayout(monitor, func(layout kafka.Layout, err error) {
 		if err == nil {
 			library.Keep(layout.Pairs(&route.From))
 		}
@@ -46,7 +56,7 @@ func (s *systems) build(route *routes.Route, monitor *bridge.Monitor) (*bridge.R
 	if err != nil {
 		return nil, err
 	}
-	if built.Dead = s.nats.NewDeadLetters(route); route.Kind <= routes.ToCore {
+	if built.Dead, built.Orders = s.nats.NewDeadLetters(route), s.nats.Orders(route); route.Kind <= routes.ToCore {
 		built.Holds = s.nats.Holds(route)
 	}
 	if route.Remembers() {
@@ -93,13 +103,19 @@ func (s *systems) coreToKafka(route *routes.Route, built *bridge.Route) {
 		built.Dead = responder
 	}
 	cluster := s.clusters[route.To.Kafka]
-	cluster.OnLayout(func(_ kafka.Layout, err error) { built.Monitor.Report(bridge.Connection, err) })
+	cluster.OnLayout(built.Monitor, func(_ kafka.Layout, err error) { built.Monitor.Report(bridge.Connection, err) })
 	built.Source, built.Sink = s.nats.NewCoreSource(route, responder, built.Monitor), cluster.NewPlainSink(route)
 }
 
 func (s *systems) streamToKafka(route *routes.Route, built *bridge.Route) error {
 	cluster := s.clusters[route.To.Kafka]
-	election, err := cluster.NewElection(route.From.Group, built.Monitor)
+	turn := 0
+	for name, other := range s.config.Routes {
+		if name < route.Name && other.Kind == routes.FromStream && other.To.Kafka == route.To.Kafka {
+			turn++
+		}
+	}
+	election, err := cluster.NewElection(route.From.Group, turn, built.Monitor)
 	if err != nil {
 		return err
 	}

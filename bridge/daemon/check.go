@@ -33,7 +33,7 @@ func (c *Console) Check(ctx context.Context, connect bool) []RouteReport {
 	var checks sync.WaitGroup
 	for i, route := range sorted {
 		reports[i] = describe(route)
-		if _, err := c.unmonitored(route); err != nil {
+		if err := c.compile(route); err != nil {
 			reports[i].add(nil, err)
 		} else if connect {
 			checks.Go(func() { c.inspect(ctx, route, &reports[i]) })

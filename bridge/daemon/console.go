@@ -19,7 +19,7 @@ type Console struct{ *systems }
 
 // NewConsole reads the files that the config names.
 func NewConsole(config *routes.Config) (*Console, error) {
-	systems, err := newSystems(config, slog.New(slog.DiscardHandler), bridge.NewMetrics(prometheus.NewRegistry(), ""))
+	systems, err := newSystems(config, slog.New(slog.DiscardHandler), bridge.NewMetrics(prometheus.NewRegistry(), ""), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +28,12 @@ func NewConsole(config *routes.Config) (*Console, error) {
 }
 
 // Close drops the connections.
-func (c *Console) Close() { c.close() }
+func (c *Console) Close() {
+	for _, library := range c.libraries {
+		library.Close()
+	}
+	c.close(nil)
+}
 
 // Letters opens the dead letters.
 func (c *Console) Letters(ctx context.Context) (*natsio.Letters, error) {

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"log/slog"
+	"net"
 	"os"
 	"runtime/debug"
 
@@ -16,11 +17,18 @@ func Version() string {
 	return "devel"
 }
 
-// NewLogger writes text to a terminal and JSON to anything else.
-func NewLogger(out *os.File, level slog.Level) *slog.Logger {
+// newLogger writes text to a terminal and JSON to anything else.
+func newLogger(out *os.File, level slog.Leveler) *slog.Logger {
 	options := &slog.HandlerOptions{Level: level}
 	if term.IsTerminal(int(out.Fd())) {
 		return slog.New(slog.NewTextHandler(out, options))
 	}
 	return slog.New(slog.NewJSONHandler(out, options))
+}
+
+// instanceName is the host and the port at which an operator finds this process.
+func instanceName(listener net.Listener) string {
+	host, _ := os.Hostname() // the port alone will do
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	return host + ":" + port
 }

@@ -1,8 +1,10 @@
 package daemon
 
 import (
-	"context"
 	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,8 +17,6 @@ import (
 	"kanat/routes"
 )
 
-const fillEvery = 5 * time.Second
-
 // systems are the connections that a config's routes share.
 type systems struct {
 	config     *routes.Config
@@ -27,69 +27,95 @@ type systems struct {
 	// readOnly is true for an operator's command, which saves no dictionary.
 	readOnly bool
 
-	mu        sync.Mutex
-	libraries []*asutp.Library
+	*records
 }
 
-// newSystems leaves out clusters that no route uses.
-func newSystems(config *routes.Config, log *slog.Logger, metrics *bridge.Metrics) (_ *systems, err error) {
-	s := &systems{config: config, metrics: metrics, clusters: map[string]*kafka.Cluster{}, registries: stage.Registries{}}
+// records is what is known beside the connections, and outlasts a reload.
+type records struct {
+	mu        sync.Mutex
+	libraries []*asutp.Library
+	up        map[string]bool
+	letters   map[string]uint64
+}
+
+// newSystems takes over from last, if there is one, each connection whose settings are the same.
+// It leaves out clusters that no route uses.
+func newSystems(config *routes.Config, log *slog.Logger, metrics *bridge.Metrics, last *systems) (_ *systems, err error) {
+	s := &systems{config: config, metrics: metrics, clusters: map[string]*kafka.Cluster{}, registries: stage.Registries{}, records: &records{up: map[string]bool{}}}
 	expiry := func(system, name string) routes.Expiry {
 		return func(whose string, at time.Time) {
 			metrics.CertificateExpiry.WithLabelValues(system, name+"/"+whose).Set(float64(at.Unix()))
 		}
 	}
-	if s.nats, err = natsio.NewConn(config, log, expiry("nats", "nats")); err != nil {
-		return nil, err
+	alike := &systems{config: &routes.Config{}}
+	if last != nil && last.config.Name == config.Name {
+		alike, s.records = last, last.records
 	}
-	for name, cluster := range config.Kafka {
-		if cluster.Registry == nil {
-			continue
-		}
-		registry, err := codec.NewRegistry(name, cluster.Registry, expiry("registry", name))
-		if err != nil {
+	if s.nats = alike.nats; !reflect.DeepEqual(config.NATS, alike.config.NATS) {
+		if s.nats, err = natsio.NewConn(config, log, expiry("nats", "nats")); err != nil {
 			return nil, err
 		}
-		s.registries[name] = registry
 	}
-	for _, name := range config.ClustersInUse() {
-		cluster, err := kafka.NewCluster(name, config.Name, config.Kafka[name], expiry("kafka", name))
+	used := config.ClustersInUse()
+	for name, settings := range config.Kafka {
+		var cluster *kafka.Cluster
+		var registry *codec.Registry
+		if reflect.DeepEqual(settings, alike.config.Kafka[name]) {
+			cluster, registry = alike.clusters[name], alike.registries[name]
+		}
+		if registry == nil && settings.Registry != nil {
+			registry, err = codec.NewRegistry(name, settings.Registry, expiry("registry", name))
+		}
+		if cluster == nil && err == nil && slices.Contains(used, name) {
+			cluster, err = kafka.NewCluster(name, config.Name, settings, expiry("kafka", name))
+		}
 		if err != nil {
-			s.close()
+			s.close(last)
 			return nil, err
 		}
-		s.clusters[name] = cluster
+		if slices.Contains(used, name) {
+			s.clusters[name] = cluster
+		}
+		if registry != nil {
+			s.registries[name] = registry
+		}
 	}
 	return s, nil
 }
 
-func (s *systems) close() {
-	for _, library := range s.libraries {
-		library.Close()
-	}
-	s.nats.Close()
+// serveAlike reports whether a route would have the same connections in both.
+func (s *systems) serveAlike(other *systems, route *routes.Route) bool {
+	same := func(cluster string) bool { return s.clusters[cluster] == other.clusters[cluster] }
+	formats := route.Encode != nil || len(route.Decode) > 0
+	return s.nats == other.nats && same(route.Cluster()) && same(route.Reply.Kafka) && (!formats || maps.Equal(s.registries, other.registries))
+}
+
+// release ends what was kept up for a route.
+func (s *systems) release(route *bridge.Monitor) {
 	for _, cluster := range s.clusters {
-		cluster.Close()
+		cluster.Forget(route)
+	}
+	s.mu.Lock()
+	var own *asutp.Library
+	if i := slices.IndexFunc(s.libraries, func(l *asutp.Library) bool { return l.Monitor == route }); i >= 0 {
+		own, s.libraries = s.libraries[i], slices.Delete(s.libraries, i, i+1)
+	}
+	if s.mu.Unlock(); own != nil {
+		own.Close()
 	}
 }
 
-// watch starts the tasks that follow each system, whether or not a route is active here.
-func (s *systems) watch(ctx context.Context, tasks *sync.WaitGroup) {
-	for name, cluster := range s.clusters {
-		gauge := s.metrics.ConnectionUp.WithLabelValues("kafka", name)
-		tasks.Go(func() { cluster.Watch(ctx, func(up bool) { gauge.Set(bridge.Flag(up)) }) })
+// close leaves open what other, if there is one, has too.
+func (s *systems) close(other *systems) {
+	if other == nil {
+		other = &systems{}
 	}
-	gauge := s.metrics.ConnectionUp.WithLabelValues("nats", "nats")
-	tasks.Go(func() { s.nats.Watch(ctx, func(up bool) { gauge.Set(bridge.Flag(up)) }) })
-	for name := range s.config.Streams {
-		gauge := s.metrics.StreamFill.WithLabelValues(name)
-		tasks.Go(func() {
-			for ok := true; ok; ok = bridge.Sleep(ctx, fillEvery) {
-				// The last value stands during an outage, which the routes report.
-				if fill, err := s.nats.Fill(ctx, name); err == nil {
-					gauge.Set(fill)
-				}
-			}
-		})
+	if s.nats != other.nats {
+		s.nats.Close()
+	}
+	for name, cluster := range s.clusters {
+		if cluster != other.clusters[name] {
+			cluster.Close()
+		}
 	}
 }

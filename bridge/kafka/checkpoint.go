@@ -15,6 +15,7 @@ type checkpoint struct {
 	TopicID string       `json:"topic_id"`
 	Target  bridge.Floor `json:"target"`
 	Dead    bridge.Floor `json:"dead"`
+	Seek    int64        `json:"seek,omitempty"`
 }
 
 func (c checkpoint) String() string {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -38,10 +39,8 @@ type Cluster struct {
 	instance string
 
 	mu       sync.Mutex
-	watchers []func(Layout, error)
-	// elections counts the routes that write here. They need the topic of checkpoints.
-	elections int
-	// noCheckpoints is why that topic could not be created.
+	watchers []watcher
+	// noCheckpoints is why the topic of checkpoints could not be created.
 	noCheckpoints error
 }
 
@@ -89,13 +88,13 @@ func (c *Cluster) Watch(ctx context.Context, up func(bool)) {
 		pause := discoverEvery
 		if _, found := layout.Topics[routes.CheckpointTopic]; err != nil {
 			pause = reconnectEvery
-		} else if !found && c.elections > 0 {
+		} else if !found && slices.ContainsFunc(c.watchers, func(w watcher) bool { return w.elects }) {
 			if c.noCheckpoints = c.createCheckpointTopic(ctx, layout); c.noCheckpoints == nil {
 				pause = reconnectEvery / 10
 			}
 		}
 		for _, watcher := range c.watchers {
-			watcher(layout, err)
+			watcher.tell(layout, err)
 		}
 		c.mu.Unlock()
 		if !bridge.Sleep(ctx, pause) {
@@ -104,11 +103,29 @@ func (c *Cluster) Watch(ctx context.Context, up func(bool)) {
 	}
 }
 
+type watcher struct {
+	route *bridge.Monitor
+	tell  func(Layout, error)
+	// elects is true if the route needs the topic of checkpoints.
+	elects bool
+}
+
 // OnLayout adds a function that [Cluster.Watch] calls with each look at the cluster.
-func (c *Cluster) OnLayout(watcher func(Layout, error)) {
+func (c *Cluster) OnLayout(route *bridge.Monitor, tell func(Layout, error)) {
+	c.addWatcher(watcher{route: route, tell: tell})
+}
+
+func (c *Cluster) addWatcher(w watcher) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.watchers = append(c.watchers, watcher)
+	c.watchers = append(c.watchers, w)
+}
+
+// Forget stops telling a route of the cluster.
+func (c *Cluster) Forget(route *bridge.Monitor) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.watchers = slices.DeleteFunc(c.watchers, func(w watcher) bool { return w.route == route })
 }
 
 // Layout asks the brokers, never a cache, about the named topics or, with none, about all. Topics

@@ -117,7 +117,7 @@ func (c *committer) request(sent map[*partition]progress) *kmsg.OffsetCommitRequ
 		}
 		offset := kmsg.NewOffsetCommitRequestTopicPartition()
 		offset.Partition, offset.Offset, offset.LeaderEpoch = p.Partition, done.settled.Offset+1, done.settled.Epoch
-		offset.Metadata = new(checkpoint{TopicID: p.topicID.String(), Target: done.target, Dead: done.dead}.String())
+		offset.Metadata = new(checkpoint{TopicID: p.topicID.String(), Target: done.target, Dead: done.dead, Seek: p.Seek}.String())
 		topic := &request.Topics[topics[p.Topic]]
 		topic.Partitions = append(topic.Partitions, offset)
 	}

@@ -20,16 +20,14 @@ type Election struct {
 }
 
 // NewElection returns an election that begins once [Cluster.Watch] finds the checkpoint topic.
-// Instances with the same config must make their elections in the same order.
-func (c *Cluster) NewElection(group string, monitor *bridge.Monitor) (*Election, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	member, err := c.newMember(group, ownerBalancer{kgo.CooperativeStickyBalancer(), c.elections}, monitor)
+// The turn is the route's place among those that have an owner.
+func (c *Cluster) NewElection(group string, turn int, monitor *bridge.Monitor) (*Election, error) {
+	member, err := c.newMember(group, ownerBalancer{kgo.CooperativeStickyBalancer(), turn}, monitor)
 	if err != nil {
 		return nil, err
 	}
 	e := &Election{c, member}
-	c.elections, c.watchers = c.elections+1, append(c.watchers, e.follow)
+	c.addWatcher(watcher{monitor, e.follow, true})
 	return e, nil
 }
 

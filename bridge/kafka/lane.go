@@ -38,6 +38,8 @@ type partition struct {
 	bridge.Cursor
 	topicID kadm.TopicID
 	path    bridge.Path
+	// saved is true if the group has an offset for the partition, and foreign if Kanat did not commit it.
+	saved, foreign bool
 	// next is the first offset that is not settled, for the goroutine that measures lag.
 	next atomic.Int64
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -79,7 +78,7 @@ func (l *lane) load(ctx context.Context) error {
 			}
 			p := cluster.newPartition(layout, from.Group, topic, index)
 			offset, _ := committed.Lookup(topic, index)
-			if resumed, err := p.resume(offset); err != nil {
+			if resumed, err := p.resume(from.Group, offset); err != nil {
 				return fmt.Errorf("read the position of %s: %w", &p.Cursor, err)
 			} else if !resumed {
 				start, listed := lookup(found.starts, p)
@@ -99,25 +98,24 @@ func (l *lane) load(ctx context.Context) error {
 var errNoLeader = errors.New("its leader did not answer")
 
 func (c *Cluster) newPartition(layout Layout, group, topic string, index int32) *partition {
-	id := layout.Topics[topic].ID
-	return &partition{
-		Cursor: bridge.Cursor{
-			ID:      bridge.CursorID(group, id.String(), strconv.Itoa(int(index))),
-			Cluster: c.name, Topic: topic, Partition: index,
-		},
-		topicID: id,
-		path:    bridge.NewEndpoint(layout.ClusterID, topic).Path(),
+	p := &partition{
+		Cursor:  bridge.Cursor{Cluster: c.name, Topic: topic, Partition: index},
+		topicID: layout.Topics[topic].ID, path: bridge.NewEndpoint(layout.ClusterID, topic).Path(),
 	}
+	p.setEpoch(group, 0)
+	return p
 }
 
 // resume takes up a committed offset, unless there is none or it belongs to a deleted namesake.
-func (p *partition) resume(committed kadm.OffsetResponse) (bool, error) {
+func (p *partition) resume(group string, committed kadm.OffsetResponse) (bool, error) {
 	saved, err := parseCheckpoint(committed.Metadata)
 	if err != nil || committed.Topic == "" || committed.At < 0 || saved.Version != 0 && saved.TopicID != p.topicID.String() {
 		return false, err
 	}
 	p.moveTo(committed.At)
 	p.Settled.Epoch, p.Target, p.Dead, p.Forget = committed.LeaderEpoch, saved.Target, saved.Dead, saved.Version == 0
+	p.saved, p.foreign = true, saved.Version == 0
+	p.setEpoch(group, saved.Seek)
 	return true, nil
 }
 

@@ -31,7 +31,7 @@ func (c *Cluster) NewSource(from *routes.From, enrol bridge.Enrol, monitor *brid
 		return nil, err
 	}
 	s := &Source{cluster: c, from: from, enrol: enrol, monitor: monitor, member: member, outOfRange: map[string]bool{}}
-	c.OnLayout(s.follow)
+	c.OnLayout(monitor, s.follow)
 	return s, nil
 }
 

@@ -23,7 +23,7 @@ func (c *Conn) Ask(route *routes.Route) bridge.Ask {
 		}
 		allowed, deny := context.WithCancelCause(ctx)
 		defer deny(nil)
-		defer c.denials.listen(func(d denial) {
+		defer c.denials.listeners.add(func(d denial) {
 			if d.publish && d.subject == m.Out.Target {
 				deny(errDenied(d.cause))
 			}

@@ -31,9 +31,11 @@ const (
 
 // Conn is the process's connection to NATS. It connects on first use and after every loss.
 type Conn struct {
-	config *routes.Config
-	log    *slog.Logger
-	expiry routes.Expiry
+	settings atomic.Pointer[routes.Config]
+	watches  set[orderWatch]
+	answer   func() []byte
+	log      *slog.Logger
+	expiry   routes.Expiry
 	// creating keeps routes that share a stream from sizing it against each other.
 	creating sync.Mutex
 
@@ -62,8 +64,15 @@ func (l *link) errClosed() error {
 // NewConn does not connect yet, but fails if the files that it would need are unusable.
 func NewConn(config *routes.Config, log *slog.Logger, expiry routes.Expiry) (*Conn, error) {
 	_, err := access(&config.NATS, expiry)
-	return &Conn{config: config, log: log, expiry: expiry}, err
+	c := &Conn{log: log, expiry: expiry}
+	c.Use(config)
+	return c, err
 }
+
+// Use takes up a config with the same name and the same nats section.
+func (c *Conn) Use(config *routes.Config) { c.settings.Store(config) }
+
+func (c *Conn) config() *routes.Config { return c.settings.Load() }
 
 // Close drops the connection.
 func (c *Conn) Close() {
@@ -110,7 +119,7 @@ func (c *Conn) link(ctx context.Context) (*link, error) {
 }
 
 func (c *Conn) dial(ctx context.Context) (*link, error) {
-	options, err := access(&c.config.NATS, c.expiry)
+	options, err := access(&c.config().NATS, c.expiry)
 	if err != nil {
 		return nil, err
 	}
@@ -118,29 +127,29 @@ func (c *Conn) dial(ctx context.Context) (*link, error) {
 	nc, err := nats.Connect(strings.Join(c.addresses(), ","), append(options,
 		nats.DontRandomize(),
 		nats.ClosedHandler(func(*nats.Conn) { close(closed) }),
-		nats.Name(c.config.Name),
+		nats.Name(c.config().Name),
 		nats.NoReconnect(),
 		nats.SetCustomDialer(dialer),
 		nats.SkipHostLookup(),
 		nats.PingInterval(2*time.Second), nats.MaxPingsOutstanding(3),
 		nats.FlusherTimeout(requestTimeout), nats.ReconnectOnFlusherError(),
 		nats.ErrorHandler(c.noteDenial),
-		nats.CustomInboxPrefix(c.config.InboxPrefix()),
+		nats.CustomInboxPrefix(c.config().InboxPrefix()),
 	)...)
 	if errors.Is(err, nats.ErrNoServers) && dialer.failure != nil {
 		err = dialer.failure
 	}
 	if isRefusedIdentity(err) {
-		return nil, fmt.Errorf("NATS (%s) refuses Kanat's identity, which is wrong, expired or revoked: %w", hosts(c.config.NATS.Servers), err)
+		return nil, fmt.Errorf("NATS (%s) refuses Kanat's identity, which is wrong, expired or revoked: %w", hosts(c.config().NATS.Servers), err)
 	} else if err != nil {
-		return nil, fmt.Errorf("NATS (%s) does not answer: %w", hosts(c.config.NATS.Servers), err)
+		return nil, fmt.Errorf("NATS (%s) does not answer: %w", hosts(c.config().NATS.Servers), err)
 	}
-	if err := checkInbox(nc); err != nil {
+	if err := cmp.Or(checkInbox(nc), c.joinSurveys(nc)); err != nil {
 		nc.Close()
 		return nil, err
 	}
 	l, timeout := &link{Conn: nc, api: jetstream.DefaultAPIPrefix, closed: closed}, jetstream.WithDefaultTimeout(requestTimeout)
-	if domain := c.config.NATS.Domain; domain != "" {
+	if domain := c.config().NATS.Domain; domain != "" {
 		l.api = "$JS." + domain + ".API."
 		l.js, err = jetstream.NewWithDomain(nc, domain, timeout)
 	} else {
@@ -152,10 +161,10 @@ func (c *Conn) dial(ctx context.Context) (*link, error) {
 // addresses lists the configured servers in a random order, then those that the cluster has told of,
 // under the same scheme and credentials unless those would leave loopback in the clear.
 func (c *Conn) addresses() []string {
-	servers := slices.Clone(c.config.NATS.Servers)
+	servers := slices.Clone(c.config().NATS.Servers)
 	rand.Shuffle(len(servers), func(i, j int) { servers[i], servers[j] = servers[j], servers[i] })
 	model, err := url.Parse(servers[0])
-	if err != nil || c.config.NATS.Exposed {
+	if err != nil || c.config().NATS.Exposed {
 		return servers
 	}
 	for _, server := range c.discovered {

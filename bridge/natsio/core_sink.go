@@ -17,7 +17,7 @@ func coreEndpoint(subject string) bridge.Endpoint { return bridge.NewEndpoint("c
 // readEndpoint says that this bridge has read a message on a subject. Another bridge may serve
 // another NATS, where the same subject is a new place.
 func (c *Conn) readEndpoint(subject string) bridge.Endpoint {
-	return bridge.NewEndpoint(c.config.Name, subject)
+	return bridge.NewEndpoint(c.config().Name, subject)
 }
 
 // arrivedAt returns the path of a message that was read at an endpoint.
@@ -93,7 +93,7 @@ func (s *CoreSink) Prepare(ctx context.Context, batch []bridge.Message) (err err
 // Write implements [bridge.Sink].
 func (s *CoreSink) Write(ctx context.Context, batch []bridge.Message) (err error) {
 	denied := map[string][]error{}
-	stop := s.conn.denials.listen(func(d denial) { denied[d.subject] = append(denied[d.subject], d.cause) })
+	stop := s.conn.denials.listeners.add(func(d denial) { denied[d.subject] = append(denied[d.subject], d.cause) })
 	sent := make([]*bridge.Message, 0, len(batch))
 	var msg nats.Msg
 	for i := range batch {

@@ -98,7 +98,7 @@ func (l *coreLane) Start(ctx context.Context) (err error) {
 	}
 	l.unsubscribe()
 	l.denied = nil
-	l.stopDenial = l.conn.denials.listen(func(d denial) {
+	l.stopDenial = l.conn.denials.listeners.add(func(d denial) {
 		if !d.publish && d.subject == l.from.Subject {
 			l.mu.Lock()
 			defer l.mu.Unlock()
@@ -143,7 +143,7 @@ var errBufferFull = errors.New("from.buffer is full, since Kafka takes the messa
 
 // isOwn knows what this bridge has published to a stream, which a subscriber sees too.
 func (l *coreLane) isOwn(msg *nats.Msg) bool {
-	return msg.Reply != "" && strings.HasPrefix(msg.Reply, l.conn.config.InboxPrefix()+".")
+	return msg.Reply != "" && strings.HasPrefix(msg.Reply, l.conn.config().InboxPrefix()+".")
 }
 
 func (l *coreLane) Fetch(ctx context.Context) ([]bridge.Message, error) {

@@ -67,7 +67,7 @@ func (c *Conn) ensureStream(ctx context.Context, l *link, name string) (*jetstre
 	if !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return info, err
 	}
-	settings := c.config.Streams[name]
+	settings := c.config().Streams[name]
 	if err := c.mayCreate(name); err != nil {
 		return nil, err
 	}
@@ -162,10 +162,10 @@ func share(account *jetstream.AccountInfo, replicas int) int64 {
 
 // mayCreate returns why Kanat leaves a missing stream missing.
 func (c *Conn) mayCreate(name string) error {
-	switch settings := c.config.Streams[name]; {
+	switch settings := c.config().Streams[name]; {
 	case len(settings.Subjects) == 0:
 		return fmt.Errorf("stream %s does not exist; create it, or write streams.%[1]s.subjects", name)
-	case !routes.IsOwnStream(name) && !c.config.NATS.CreateStreams:
+	case !routes.IsOwnStream(name) && !c.config().NATS.CreateStreams:
 		return fmt.Errorf("stream %s does not exist and nats.create_streams is false; create it with: %s", name, addCommand(name, settings))
 	}
 	return nil

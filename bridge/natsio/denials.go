@@ -33,7 +33,7 @@ var deniedSubject = regexp.MustCompile(`(Publish|Subscription) to ("(?:[^"\\]|\\
 type denials struct {
 	mu        sync.Mutex
 	recent    []denial
-	listeners map[*func(denial)]bool
+	listeners set[func(denial)]
 }
 
 func errDenied(causes ...error) error {
@@ -53,7 +53,7 @@ func (c *Conn) noteDenial(nc *nats.Conn, _ *nats.Subscription, err error) {
 		news.publish = match[1] == "Publish"
 		news.subject, _ = strconv.Unquote(match[2]) // the server quotes as Go does
 	}
-	if !news.publish && strings.HasPrefix(news.subject, c.config.InboxPrefix()) {
+	if !news.publish && strings.HasPrefix(news.subject, c.config().InboxPrefix()) {
 		nc.Close() // no reply can come any more, and the next connection says why
 	}
 	const kept = 4
@@ -62,24 +62,7 @@ func (c *Conn) noteDenial(nc *nats.Conn, _ *nats.Subscription, err error) {
 	defer d.mu.Unlock()
 	d.recent = append(slices.DeleteFunc(d.recent, func(old denial) bool { return old.subject == news.subject }), news)
 	d.recent = d.recent[max(len(d.recent)-kept, 0):]
-	for listener := range d.listeners {
-		(*listener)(news)
-	}
-}
-
-// listen calls heard with each denial until stop has returned.
-func (d *denials) listen(heard func(denial)) (stop func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.listeners == nil {
-		d.listeners = map[*func(denial)]bool{}
-	}
-	d.listeners[&heard] = true
-	return func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.listeners, &heard)
-	}
+	d.listeners.each(func(heard func(denial)) { heard(news) })
 }
 
 // flush returns once the server has seen all that was sent on a link, and its denials have been heard.

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"kanat/bridge"
+	"kanat/routes"
 )
 
 const (
@@ -24,6 +25,10 @@ const (
 // one, except while it is being replaced. An owner deletes only lower numbers than its own, so a
 // former owner that wakes up can neither steal deliveries nor leave an interest stream unread.
 type durables struct{ stream, prefix string }
+
+func (c *Conn) durables(route *routes.Route) durables {
+	return durables{stream: route.From.Stream, prefix: c.config().Name + "~" + route.ID + "~"}
+}
 
 func (d durables) name(number int) string { return d.prefix + strconv.Itoa(number) }
 
@@ -96,10 +101,10 @@ func (d durables) place(ctx context.Context, l *link, stream *jetstream.StreamIn
 	return created.CachedInfo(), d.delete(ctx, l, numbers)
 }
 
-// isAt reports whether a consumer is at rest, and has passed nothing beyond a mark.
+// isAt reports whether a consumer is at rest near a mark, and has passed nothing beyond it.
 func isAt(consumer *jetstream.ConsumerInfo, mark bridge.Mark) bool {
 	return consumer.Config.FilterSubject == mark.Filter && consumer.NumAckPending == 0 && consumer.NumWaiting == 0 &&
-		consumer.Delivered.Stream <= mark.Seq && consumer.Config.OptStartSeq <= mark.Seq+1
+		consumer.Delivered.Stream <= mark.Seq && mark.Seq-consumer.Delivered.Stream <= maxUnacked && consumer.Config.OptStartSeq <= mark.Seq+1
 }
 
 func (d durables) delete(ctx context.Context, l *link, numbers []int) error {

@@ -26,7 +26,7 @@ func (c *Conn) Inspect(ctx context.Context, route *routes.Route) (notes []string
 		return c.inspectLive(ctx, l, route)
 	}
 	name := route.Stream()
-	settings := c.config.Streams[name]
+	settings := c.config().Streams[name]
 	info, err := l.info(ctx, name)
 	switch {
 	case err == nil && route.To.Stream != "":
@@ -55,7 +55,7 @@ func (c *Conn) inspectLive(ctx context.Context, l *link, route *routes.Route) (n
 	}
 	subjects := cmp.Or(route.From.Subject, route.To.Subject.Filter())
 	captors := map[string]bool{}
-	for name, stream := range c.config.Streams {
+	for name, stream := range c.config().Streams {
 		captors[name] = routes.OverlapsAny(subjects, stream.Subjects)
 	}
 	names := l.js.StreamNames(ctx, jetstream.WithStreamListSubject(subjects))

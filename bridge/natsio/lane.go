@@ -29,6 +29,7 @@ type lane struct {
 	cursor *bridge.Cursor
 	puller *puller
 	paused bool
+	seek   bridge.Seek
 
 	reader
 	saved   []byte

@@ -65,6 +65,24 @@ func (c *Conn) OpenLetters(ctx context.Context) (*Letters, error) {
 	return &Letters{c, l, stream}, nil
 }
 
+// CountLetters returns how many letters each route has, by its id.
+func (c *Conn) CountLetters(ctx context.Context) (map[string]uint64, error) {
+	letters, err := c.OpenLetters(ctx)
+	if err != nil || letters.stream == nil {
+		return nil, err
+	}
+	prefix := c.ownSubject(routes.DeadSubjects, "")
+	info, err := letters.stream.Info(ctx, jetstream.WithSubjectFilter(prefix+"*"))
+	if err != nil {
+		return nil, err
+	}
+	counts := map[string]uint64{}
+	for subject, count := range info.State.Subjects {
+		counts[strings.TrimPrefix(subject, prefix)] = count
+	}
+	return counts, nil
+}
+
 // Each visits the chosen letters that exist now, oldest first and a few thousand at a time. Only
 // with whole can they be opened.
 func (d *Letters) Each(ctx context.Context, chosen Selection, whole bool, visit func([]*Letter) error) error {

@@ -58,7 +58,9 @@ func (g *grants) bucket(name, keys string) {
 // LeastPermissions returns what a config's routes need and, with letters, what kanat dead needs too.
 func LeastPermissions(config *routes.Config, letters bool) Permissions {
 	const bodies = "OBJ_" + routes.DeadBodiesBucket
-	c, g := &Conn{config: config}, &grants{domain: config.NATS.Domain}
+	c, g := &Conn{}, &grants{domain: config.NATS.Domain}
+	c.Use(config)
+	g.add(config.InboxPrefix() + ".>")
 	p := Permissions{Subscribe: Allowed{[]string{config.InboxPrefix() + ".>"}}}
 	g.api("", "INFO", "STREAM.NAMES")
 	for name := range config.Streams {

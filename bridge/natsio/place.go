@@ -25,10 +25,7 @@ func (l *lane) Cursors(ctx context.Context) (_ []*bridge.Cursor, err error) {
 		return nil, err
 	}
 	l.identity = streamIdentity(l.info)
-	l.cursor = &bridge.Cursor{
-		ID: bridge.CursorID(l.conn.config.Name, l.route.ID, l.identity), Stream: l.info.Config.Name,
-		Dead: bridge.Floor{Stream: routes.DeadStream},
-	}
+	l.cursor = &bridge.Cursor{Stream: l.info.Config.Name, Dead: bridge.Floor{Stream: routes.DeadStream}}
 	if l.bucket, err = l.conn.stateBucket(ctx); err != nil {
 		return nil, l.conn.stateError(err)
 	}
@@ -110,11 +107,12 @@ func (l *lane) place(ctx context.Context) (news []func(), err error) {
 	}
 	switch {
 	case len(filters) == 0:
-		start.Filter, start.Time = ">", max(state.LastTime.UnixNano(), 0)
 		if begins := first.Offsets[l.identity]; len(begins) > 0 {
 			start.Seq = uint64(begins[0])
 		}
-		b.Marks = []bridge.Mark{start}
+		if b.Marks, err = l.markAt(ctx, start.Seq); err != nil {
+			return nil, err
+		}
 		if slices.ContainsFunc(l.cursor.Saved, func(saved bridge.Bookmark) bool { return saved.Stream == stream }) {
 			news = append(news, func() {
 				l.monitor.Gap(fmt.Errorf("stream %s was deleted and created again; what the old one held unread is lost, and the new one is read from its start", stream))
@@ -126,6 +124,12 @@ func (l *lane) place(ctx context.Context) (news []func(), err error) {
 			l.monitor.Log.Warn("the subject filter has changed; stored messages that only the new one matches are carried too", "was", filters[0], "now", filter)
 		})
 	}
+	if l.seek.Epoch > b.Seek {
+		b.Epoch, b.Seek, l.history = b.Epoch+1, l.seek.Epoch, state.LastSeq
+		if b.Marks, err = l.markAt(ctx, max(uint64(l.seek.Next), state.FirstSeq, 1)-1); err != nil {
+			return nil, err
+		}
+	}
 	b.Focus(filter)
 	cut, err := l.cutBack(ctx, &b)
 	if cut != nil {
@@ -136,6 +140,16 @@ func (l *lane) place(ctx context.Context) (news []func(), err error) {
 	}
 	l.cursor.Bookmark = b
 	return news, err
+}
+
+// markAt returns the marks of a route that has carried nothing, and is to go on after a sequence.
+func (l *lane) markAt(ctx context.Context, seq uint64) ([]bridge.Mark, error) {
+	at := l.info.State.LastTime
+	near, err := l.link.next(ctx, l.cursor.Stream, ">", max(seq, 1))
+	if near != nil {
+		at = near.Time
+	}
+	return []bridge.Mark{{Filter: ">", Seq: seq, Time: max(at.UnixNano(), 0)}}, l.conn.explain(err)
 }
 
 // cutBack lowers the marks that lie beyond what is left of a stream which has lost its end.
@@ -159,17 +173,15 @@ func (l *lane) cutBack(ctx context.Context, b *bridge.Bookmark) (cut, err error)
 }
 
 // enrol proposes the place that from.start names.
-func (l *lane) enrol(ctx context.Context) (_ bridge.FirstUse, err error) {
+func (l *lane) enrol(ctx context.Context) (bridge.FirstUse, error) {
 	state, positioned := &l.info.State, len(l.cursor.Saved) > 0
-	begin := max(state.FirstSeq, 1) - 1
-	switch start := l.route.From.Start; {
-	case positioned:
-	case start.Latest:
-		begin = state.LastSeq
-	case !start.Time.IsZero():
-		if begin, err = l.link.lastBy(ctx, l.info, ">", start.Time.Add(-time.Nanosecond), state.LastSeq); err != nil {
-			return bridge.FirstUse{}, l.conn.explain(err)
-		}
+	start := l.route.From.Start
+	if positioned {
+		start = routes.Start{}
+	}
+	begin, err := l.link.before(ctx, l.info, start)
+	if err != nil {
+		return bridge.FirstUse{}, l.conn.explain(err)
 	}
 	to := &l.route.To
 	return l.conn.Enrol(ctx, l.route, to.Kafka+"/"+to.Topic.Text, bridge.FirstUse{

@@ -47,7 +47,7 @@ func (d *Letters) BeginReplay(ctx context.Context, routeID string, route *bridge
 		return nil, d.conn.stateError(err)
 	}
 	r.cursor = &bridge.Cursor{
-		ID: bridge.CursorID(d.conn.config.Name, routeID, streamIdentity(d.stream.CachedInfo())), Stream: routes.DeadStream, Target: left.Floor,
+		ID: bridge.CursorID(d.conn.config().Name, routeID, streamIdentity(d.stream.CachedInfo())), Stream: routes.DeadStream, Target: left.Floor,
 		Bookmark: bridge.Bookmark{Stream: routes.DeadStream, Created: left.Run, Marks: []bridge.Mark{{Filter: ">"}}},
 	}
 	if err := sink.Resume(ctx, []*bridge.Cursor{r.cursor}, context.Context.Err); err != nil {

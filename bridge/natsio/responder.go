@@ -97,7 +97,7 @@ func (r *Responder) admit(subject string, full bool) ([]byte, error) {
 
 // mayAnswer keeps an asker from using Kanat's rights: on JetStream's API, its state or its streams.
 func (r *Responder) mayAnswer(subject string) bool {
-	for _, stream := range r.conn.config.Streams {
+	for _, stream := range r.conn.config().Streams {
 		if routes.OverlapsAny(subject, stream.Subjects) {
 			return false
 		}

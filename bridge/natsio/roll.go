@@ -68,7 +68,7 @@ func (c *Conn) Enrol(ctx context.Context, route *routes.Route, to string, propos
 // checkNotRenamed looks for a route that has left the config and had the same ends as a new one.
 func (c *Conn) checkNotRenamed(ctx context.Context, fresh entry) error {
 	inUse := map[string]bool{}
-	for _, route := range c.config.Routes {
+	for _, route := range c.config().Routes {
 		inUse[route.ID] = true
 	}
 	return c.eachInBucket(ctx, routes.StateBucket, c.stateKey(firstUseKind, "")+"*", func(key string, value []byte) error {

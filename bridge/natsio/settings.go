@@ -126,7 +126,7 @@ func differences(config *jetstream.StreamConfig, wanted *routes.Stream) []string
 }
 
 func (c *Conn) warnOfDifferences(info *jetstream.StreamInfo, monitor *bridge.Monitor) {
-	for _, difference := range differences(&info.Config, c.config.Streams[info.Config.Name]) {
+	for _, difference := range differences(&info.Config, c.config().Streams[info.Config.Name]) {
 		monitor.Log.Warn(difference)
 	}
 }

@@ -29,7 +29,7 @@ type Source struct {
 func (c *Conn) NewSource(route *routes.Route, election bridge.Election, monitor *bridge.Monitor) *Source {
 	s := &Source{
 		conn: c, route: route, election: election, monitor: monitor,
-		durables: durables{stream: route.From.Stream, prefix: c.config.Name + "~" + route.ID + "~"},
+		durables: c.durables(route),
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop

@@ -20,6 +20,7 @@ const (
 	firstUseKind = "route"
 	bookmarkKind = "bookmark"
 	holdsKind    = "holds"
+	orderKind    = "order"
 	tagsKind     = "tags"
 	replayKind   = "replay"
 )
@@ -27,7 +28,7 @@ const (
 // stateKey encodes names, because keys allow only ASCII.
 func (c *Conn) stateKey(kind, routeID string) string {
 	encode := func(name string) string { return base64.RawURLEncoding.EncodeToString([]byte(name)) }
-	return kind + "." + encode(c.config.Name) + "." + encode(routeID)
+	return kind + "." + encode(c.config().Name) + "." + encode(routeID)
 }
 
 func (c *Conn) stateError(err error) error {
@@ -103,7 +104,7 @@ func (c *Conn) goesWithout(ctx context.Context, route *routes.Route) (bool, erro
 
 // ownSubject is a route's subject in one of Kanat's own streams.
 func (c *Conn) ownSubject(subjects, routeID string) string {
-	return strings.TrimSuffix(subjects, ">") + c.config.Name + "." + routeID
+	return strings.TrimSuffix(subjects, ">") + c.config().Name + "." + routeID
 }
 
 // versioned is an entry of the bucket. Its JSON names are a released format.
@@ -120,11 +121,17 @@ func readState[T any](ctx context.Context, bucket jetstream.KeyValue, key string
 	} else if err != nil {
 		return value, 0, err
 	}
+	value, err = parseState[T](key, stored.Value())
+	return value, stored.Revision(), err
+}
+
+func parseState[T any](key string, text []byte) (T, error) {
 	var entry versioned[T]
-	if err = json.Unmarshal(stored.Value(), &entry); entry.Version != entryVersion {
+	err := json.Unmarshal(text, &entry)
+	if entry.Version != entryVersion {
 		err = fmt.Errorf("%s is in format %d, which this Kanat does not know; upgrade this instance", key, entry.Version)
 	}
-	return entry.Value, stored.Revision(), err
+	return entry.Value, err
 }
 
 // writeState fails with [jetstream.ErrKeyExists] if the entry is no longer at the revision.
@@ -143,30 +150,36 @@ func swap(ctx context.Context, bucket jetstream.KeyValue, key string, value []by
 	return bucket.Update(ctx, key, value, revision)
 }
 
+// updateState stores what change makes of an entry, if it reports a difference, and returns the entry.
+func updateState[T any](ctx context.Context, c *Conn, key string, change func(*T) bool) (value T, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	bucket, err := c.stateBucket(ctx)
+	for err == nil || errors.Is(err, jetstream.ErrKeyExists) {
+		var revision uint64
+		if value, revision, err = readState[T](ctx, bucket, key); err != nil {
+			break
+		}
+		if change(&value) {
+			_, err = writeState(ctx, bucket, key, value, revision)
+		}
+		if err == nil {
+			return value, nil
+		}
+	}
+	return value, c.stateError(err)
+}
+
 // Holds returns a route's [bridge.Holds].
 func (c *Conn) Holds(route *routes.Route) bridge.Holds {
-	key := c.stateKey(holdsKind, route.ID)
 	return func(ctx context.Context, change func([]bridge.Hold) []bridge.Hold) ([]bridge.Hold, error) {
-		ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
-		defer cancel()
 		if lacks, err := c.goesWithout(ctx, route); lacks || err != nil {
 			return nil, err
 		}
-		bucket, err := c.stateBucket(ctx)
-		for err == nil || errors.Is(err, jetstream.ErrKeyExists) {
-			var was []bridge.Hold
-			var revision uint64
-			if was, revision, err = readState[[]bridge.Hold](ctx, bucket, key); err != nil {
-				break
-			}
-			now := change(slices.Clone(was))
-			if !slices.Equal(now, was) {
-				_, err = writeState(ctx, bucket, key, now, revision)
-			}
-			if err == nil {
-				return now, nil
-			}
-		}
-		return nil, c.stateError(err)
+		return updateState(ctx, c, c.stateKey(holdsKind, route.ID), func(holds *[]bridge.Hold) bool {
+			was := *holds
+			*holds = change(slices.Clone(was))
+			return !slices.Equal(*holds, was)
+		})
 	}
 }

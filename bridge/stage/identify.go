@@ -22,6 +22,7 @@ type identify struct {
 	ids     bridge.Arena
 	// scope keeps the ids of this route and topic apart from all others in the stream.
 	topic, scope string
+	seek         int64
 }
 
 // Process implements [bridge.Stage]. A replay is known by its letter, and a tombstone always passes.
@@ -52,8 +53,8 @@ func (i *identify) Process(_ context.Context, m *bridge.Message) error {
 const maxIDSize = 128
 
 func (i *identify) streamID(m *bridge.Message) (known bool) {
-	if m.Cursor.Topic != i.topic {
-		i.topic, i.scope = m.Cursor.Topic, bridge.CursorID(m.Cursor.Cluster, i.route.From.Group, m.Cursor.Topic)+":"
+	if c := m.Cursor; c.Topic != i.topic || c.Seek != i.seek {
+		i.topic, i.seek, i.scope = c.Topic, c.Seek, c.Scope(c.Cluster, i.route.From.Group, c.Topic)+":"
 	}
 	if i.text, known = i.route.Dedup.ID.AppendIdentity(append(i.text[:0], i.scope...), i.fields); len(i.text) > maxIDSize {
 		sum := sha256.Sum256(i.text)

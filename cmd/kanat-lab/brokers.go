@@ -12,6 +12,7 @@ import (
 
 // brokers are the embedded stand-ins for a site's Kafka, Schema Registry and NATS.
 type brokers struct {
+	dir      string
 	kafka    *rig.Kafka
 	nats     *rig.NATS
 	registry *srfake.Registry
@@ -19,7 +20,7 @@ type brokers struct {
 
 func withBrokers(ctx context.Context, work func(*brokers) error) error {
 	return inTempDir(func(dir string) (err error) {
-		b := &brokers{registry: srfake.New()}
+		b := &brokers{dir: dir, registry: srfake.New()}
 		defer b.registry.Close()
 		if b.kafka, err = rig.StartFakeKafka(ctx, rig.FreeAddress()); err != nil {
 			return err

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"kanat/bridge/daemon"
-	"kanat/routes"
 	"kanat/test/rig"
 )
 
@@ -34,11 +33,7 @@ func childCommand() *cobra.Command {
 			return err
 		}},
 		&cobra.Command{Use: "run", RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := routes.Load(file)
-			if err != nil {
-				return err
-			}
-			return daemon.Run(cmd.Context(), config, daemon.NewLogger(os.Stderr, config.Log.Level.Level))
+			return daemon.Run(cmd.Context(), file, os.Stderr)
 		}},
 		&cobra.Command{Use: "bare KAFKA NATS", Args: cobra.ExactArgs(2), RunE: func(cmd *cobra.Command, args []string) error {
 			return bareToStream(cmd.Context(), args[0], args[1])

@@ -4,19 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
 	"kanat/bridge/daemon"
-	"kanat/routes"
 	"kanat/test/rig"
 )
 
 const demoConfig = `http: {listen: %q}
+log: {level: warn}
 kafka:
   main: {brokers: [%q]}
   asutp: {brokers: [%q], registry: {url: %q}, read_only: true}
@@ -81,21 +81,21 @@ func runDemo(ctx context.Context, b *brokers, keep bool) error {
 		return err
 	}
 	text := fmt.Sprintf(demoConfig, site.metrics, b.kafka.Addr, site.plant.kafka.Addr, b.registry.URL(), network.Addr)
-	config, err := routes.Parse("the demo's config", []byte(text))
-	if err != nil {
+	config := filepath.Join(b.dir, "kanat.yaml")
+	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
 		return err
 	}
-	fmt.Printf("Kanat runs on this config, with NATS behind a cable that the demo pulls:\n\n%s\nMetrics: http://%s/metrics\n\n", text, site.metrics)
+	fmt.Printf("Kanat runs on this config, with NATS behind a cable that the demo pulls:\n\n%s\nStatus page: http://%s/\nMetrics:     http://%[2]s/metrics\n\n", text, site.metrics)
 
 	running, stop := context.WithCancel(ctx)
 	group, running := errgroup.WithContext(running)
-	group.Go(func() error { return daemon.Run(running, config, daemon.NewLogger(os.Stderr, slog.LevelWarn)) })
+	group.Go(func() error { return daemon.Run(running, config, os.Stderr) })
 	group.Go(func() error {
 		defer stop()
 		if err := errors.Join(site.play(running), site.tally(running)); err != nil || !keep {
 			return err
 		}
-		fmt.Println("\nStill running; Ctrl-C ends the demo.")
+		fmt.Printf("\nStill running; Ctrl-C ends the demo. Edit %s, or try:\n  kanat status -c %[1]s\n", config)
 		for running.Err() == nil {
 			if err := site.feedFor(running, time.Second); err != nil && running.Err() == nil {
 				return err

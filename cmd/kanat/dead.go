@@ -101,16 +101,10 @@ func resolve(ctx context.Context, config *routes.Config, console *daemon.Console
 	return err
 }
 
-// moment reads a time, or a length of time before now.
 func moment(into *time.Time) func(string) error {
 	return func(text string) (err error) {
-		var ago routes.Duration
-		if ago.UnmarshalText([]byte(text)) == nil {
-			*into = time.Now().Add(-ago.Duration)
-		} else if *into, err = time.Parse(time.RFC3339, text); err != nil {
-			return errors.New("write a length of time such as 2h or 7d, or a time with its zone such as 2026-12-31T08:00:00Z")
-		}
-		return nil
+		*into, err = routes.ParseMoment(text)
+		return err
 	}
 }
 

@@ -39,7 +39,8 @@ func execute(ctx context.Context, args []string) int {
 	}
 	config := &configFlag{}
 	root.PersistentFlags().StringVarP(&config.path, "config", "c", os.Getenv("KANAT_CONFIG"), "the routes `file` (default $KANAT_CONFIG)")
-	root.AddCommand(runCommand(config), checkCommand(config), tryCommand(config), deadCommand(config), skipCommand(config), permissionsCommand(config), versionCommand())
+	root.AddCommand(runCommand(config), checkCommand(config), tryCommand(config), statusCommand(config), deadCommand(config), skipCommand(config),
+		pauseCommand(config), resumeCommand(config), seekCommand(config), permissionsCommand(config), versionCommand())
 	root.SetArgs(args)
 
 	cmd, err := root.ExecuteContextC(ctx)
@@ -70,9 +71,11 @@ func failed(err error) error {
 
 type configFlag struct{ path string }
 
+var errNoConfig = errors.New("name the routes file with --config FILE or KANAT_CONFIG")
+
 func (f *configFlag) load() (*routes.Config, error) {
 	if f.path == "" {
-		return nil, errors.New("name the routes file with --config FILE or KANAT_CONFIG")
+		return nil, errNoConfig
 	}
 	config, err := routes.Load(f.path)
 	return config, failed(err)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 	"unicode/utf8"
 
@@ -42,6 +43,17 @@ func (s *sheet) lines(label string, values ...string) {
 	for _, value := range values {
 		fmt.Fprintf(&s.Builder, "  %-10s %s\n", label, printable(value))
 	}
+}
+
+func (s *sheet) table(rows [][]string) {
+	table := tabwriter.NewWriter(s, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = printable(row[i])
+		}
+		_, _ = fmt.Fprintln(table, strings.Join(row, "\t")) // a sheet takes all that it is given
+	}
+	_ = table.Flush()
 }
 
 func (s *sheet) print(out io.Writer) error {

@@ -11,14 +11,13 @@ import (
 func runCommand(file *configFlag) *cobra.Command {
 	return &cobra.Command{
 		Use:   "run",
-		Short: "Carry the routes until SIGTERM or Ctrl-C",
+		Short: "Carry the routes until SIGTERM or Ctrl-C, and follow changes to the file",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := file.load()
-			if err != nil {
-				return err
+			if file.path == "" {
+				return errNoConfig
 			}
-			return failed(daemon.Run(cmd.Context(), config, daemon.NewLogger(os.Stderr, config.Log.Level.Level)))
+			return failed(daemon.Run(cmd.Context(), file.path, os.Stderr))
 		},
 	}
 }

@@ -24,7 +24,7 @@ func skipCommand(file *configFlag) *cobra.Command {
 		Use:   "skip ROUTE",
 		Short: "Release a route that is held at bad messages, by making dead letters of them",
 		Long: "The bad messages from each hold up to the next good one become dead letters, but none that\n" +
-			"arrives after this command. To carry them instead, fix the route and restart Kanat.",
+			"arrives after this command. To carry them instead, fix the route.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return file.console(func(config *routes.Config, console *daemon.Console) error {
@@ -40,7 +40,7 @@ func skipCommand(file *configFlag) *cobra.Command {
 					return topic != "" && h.Topic != topic || partition >= 0 && h.Partition != partition
 				})
 				if len(holds) == 0 {
-					return fmt.Errorf("route %s is not held at a bad message there; /readyz names any other cause", route.Name)
+					return fmt.Errorf("route %s is not held at a bad message there; kanat status names any other cause", route.Name)
 				}
 				var s sheet
 				for _, hold := range holds {

@@ -58,7 +58,7 @@ func (p *pki) section(ca, client string) string {
 func (k *instance) expectNoSecret(secrets ...string) {
 	k.site.t.Helper()
 	said := k.Output()
-	for _, page := range []string{"/readyz", "/metrics"} {
+	for _, page := range []string{"/readyz", "/metrics", "/api/status"} {
 		_, body, err := rig.Get(k.site.ctx, "http://"+k.addr+page)
 		k.site.check(err)
 		said += body
