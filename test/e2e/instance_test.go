@@ -26,7 +26,11 @@ type instance struct {
 func (s *site) start(routes string) *instance {
 	s.t.Helper()
 	addr := rig.FreeAddress()
-	config := s.config(addr, routes)
+	return s.startOn(addr, s.config(addr, routes))
+}
+
+func (s *site) startOn(addr, config string) *instance {
+	s.t.Helper()
 	k := &instance{must(rig.StartProcessIn(s.environment, config+".log", filepath.Join(binaries, "kanat"), "run", "-c", config))(s.t), s, addr}
 	s.t.Cleanup(func() {
 		k.Kill()

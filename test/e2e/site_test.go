@@ -41,8 +41,8 @@ type site struct {
 	natsLink, kafkaLink *rig.Proxy
 	ledger              *rig.Ledger
 	// These go into each config.
-	natsURLs                                  []string
-	natsSettings, kafkaSettings, moreClusters string
+	natsURLs                                                []string
+	httpSettings, natsSettings, kafkaSettings, moreClusters string
 	// environment is added to that of each process.
 	environment []string
 }
@@ -122,14 +122,14 @@ func want[T comparable](what string, got, wanted T) error {
 // config writes a routes file. The text goes on from "routes:", and may add top-level keys after it.
 func (s *site) config(listen, routes string) string {
 	text := fmt.Sprintf(`name: %s
-http: {listen: %q}
+http: {listen: %q%s}
 log: {level: debug}
 kafka:
   main: {brokers: [%q], session_timeout: 4s%s}
   direct: {brokers: [%q], session_timeout: 4s}%s
 nats: {servers: [%q]%s}
 routes:%s
-`, s.prefix, listen, s.kafkaLink.Addr, s.kafkaSettings, kafka.Addr, s.moreClusters,
+`, s.prefix, listen, s.httpSettings, s.kafkaLink.Addr, s.kafkaSettings, kafka.Addr, s.moreClusters,
 		strings.Join(s.natsURLs, ","), s.natsSettings, strings.ReplaceAll(routes, "@", s.prefix))
 	path := filepath.Join(s.dir, strings.ReplaceAll(listen, ":", "-")+".yaml")
 	s.check(os.WriteFile(path, []byte(text), 0o600))
