@@ -1,6 +1,6 @@
+# yaml-language-server: $schema=kanat.schema.json
 # Check it with: kanat check --connect -c kanat.yaml
 name: plant1
-http: {listen: "127.0.0.1:9464"}
 
 kafka:
   main:

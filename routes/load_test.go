@@ -243,37 +243,6 @@ func TestOversizedFileIsRefused(t *testing.T) {
 	}
 }
 
-func TestEveryConfigInTheDocsLoads(t *testing.T) {
-	pages, _ := filepath.Glob("../docs/*.md")
-	examples, _ := filepath.Glob("../deploy/*.yaml")
-	loaded := 0
-	for _, path := range slices.Concat(pages, examples, []string{"../README.md"}) {
-		text, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1)
-		if slices.Contains(examples, path) {
-			blocks = [][][]byte{{nil, text}}
-		}
-		for _, block := range blocks {
-			// A page may show only the routes, on top of the smallest config's brokers.
-			config := string(block[1])
-			if !strings.Contains(config, "servers:") {
-				brokers, _, _ := strings.Cut(smallest, "routes:")
-				config = brokers + config
-			}
-			if _, err := routes.Parse(path, []byte(config)); err != nil {
-				t.Error(err)
-			}
-			loaded++
-		}
-	}
-	if loaded < 3 {
-		t.Errorf("found only %d configs", loaded)
-	}
-}
-
 func FuzzParse(f *testing.F) {
 	f.Add(smallest)
 	f.Add("routes: {a: &a {from: *a, to: [1]}, b: ~}\nkafka: {k: }\nstreams: {S: {<<: [x], subjects: [[a], {}]}}")

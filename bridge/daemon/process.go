@@ -9,8 +9,14 @@ import (
 	"golang.org/x/term"
 )
 
-// Version is the module version or commit that the binary was built from.
+// release is set by the linker, for a release.
+var release string
+
+// Version is the release, module version or commit that the binary was built from.
 func Version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
