@@ -105,12 +105,13 @@ func (r *reference) describe(key string, t reflect.Type) *node {
 		r.t.Errorf("the reference lacks %s", key)
 	}
 	value := &node{Type: []string{"string", "number", "boolean"}}
-	if t.Kind() == reflect.Bool || t.Kind() == reflect.Int {
+	switch {
+	case t.Kind() == reflect.Bool || t.Kind() == reflect.Int:
 		value.Type = []string{map[reflect.Kind]string{reflect.Bool: "boolean", reflect.Int: "integer"}[t.Kind()]}
-	} else if parses && t.Kind() == reflect.String {
+	case parses && t.Kind() == reflect.String:
 		_, choices, _ := strings.Cut(parser.UnmarshalText([]byte("?")).Error(), "; write ")
 		value = &node{Enum: strings.Split(choices, " or ")}
-	} else {
+	default:
 		value.Description = r.meaning[key]
 		return value
 	}

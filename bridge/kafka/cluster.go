@@ -163,7 +163,7 @@ const firstMetadataWithTopicIDs = 10
 func (c *Cluster) unreachable(err error) error {
 	if errors.Is(err, kerr.SaslAuthenticationFailed) {
 		return fmt.Errorf("kafka cluster %s refuses Kanat's identity, which is wrong or revoked: %w", c.name, err)
-	} else if missing, ok := errors.AsType[noCredentials](err); ok {
+	} else if missing, ok := errors.AsType[credentialsError](err); ok {
 		return fmt.Errorf("get the credentials for kafka cluster %s: %w", c.name, missing.error)
 	} else if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("it closed the connection, as a broker does that is stopping, expects tls, or refuses Kanat's identity: %w", err)

@@ -22,8 +22,8 @@ import (
 	"kanat/routes"
 )
 
-// noCredentials is a failure that comes before the broker is asked.
-type noCredentials struct{ error }
+// credentialsError is a failure that comes before the broker is asked.
+type credentialsError struct{ error }
 
 // blaming tells such a failure from the broker's.
 type blaming struct{ sasl.Mechanism }
@@ -31,7 +31,7 @@ type blaming struct{ sasl.Mechanism }
 func (b blaming) Authenticate(ctx context.Context, host string) (sasl.Session, []byte, error) {
 	session, first, err := b.Mechanism.Authenticate(ctx, host)
 	if err != nil {
-		err = noCredentials{err}
+		err = credentialsError{err}
 	}
 	return session, first, err
 }

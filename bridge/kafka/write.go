@@ -39,6 +39,6 @@ func (s *Sink) write(ctx context.Context, stretch []bridge.Message, bookmark bri
 		return err
 	}
 	s.tried = checkpointed{bookmark.Bytes(), int64(bookmark.Marks[0].Seq)}
-	checkpoints := append(state, kgo.Record{Topic: routes.CheckpointTopic, Key: []byte(s.name), Value: s.tried.value})
-	return s.send(ctx, stretch, checkpoints, nil)
+	state = append(state, kgo.Record{Topic: routes.CheckpointTopic, Key: []byte(s.name), Value: s.tried.value})
+	return s.send(ctx, stretch, state, nil)
 }

@@ -39,10 +39,14 @@ type workload struct {
 	steps  string
 	// plant is true if the source holds samples, with a tag for each key and, on the way back, a unit too.
 	plant bool
+	// kind is set for a route that has no stream.
+	kind routes.Kind
 }
 
 func (w workload) String() string {
 	text := map[bool]string{false: "Kafka to JetStream, ", true: "JetStream to Kafka, "}[w.back] + fmt.Sprintf("%d messages of %d B, keys: %d, partitions: %d", w.messages, w.size, w.keys, w.partitions)
+	text = strings.Replace(text, "JetStream", cmp.Or(map[routes.Kind]string{routes.ToCore: "Core NATS", routes.FromCore: "Core NATS",
+		routes.KafkaAsks: "a NATS service and back", routes.NATSAsks: "An asker in NATS, and back,"}[w.kind], "JetStream"), 1)
 	if w.plant {
 		text = strings.Replace(text, "messages of 0 B", "samples", 1)
 	}
@@ -83,12 +87,17 @@ func workloads() []workload {
 		{name: "signals", messages: 600_000, keys: 100_000, partitions: 8, plant: true},
 		{name: "unit", messages: 600_000, keys: 1, partitions: 8, back: true, plant: true},
 		{name: "units", messages: 600_000, keys: 10_000, partitions: 8, back: true, plant: true},
+		{name: "core", messages: 1_000_000, size: 256, keys: 1000, partitions: 8, kind: routes.ToCore},
+		{name: "back-core", messages: 1_000_000, size: 256, keys: 1000, partitions: 8, back: true, kind: routes.FromCore},
+		{name: "kafka-asks", messages: 1000, size: 256, keys: 1000, partitions: 8, rate: 200, kind: routes.KafkaAsks},
+		{name: "nats-asks", messages: 1000, size: 256, keys: 1000, partitions: 8, rate: 200, back: true, kind: routes.NATSAsks},
 	}
 }
 
 type bench struct {
 	only                        []string
 	peers, backPeers, avroPeers []string
+	corePeers, backCorePeers    []string
 	kanat, jars, natsServer     string
 	rounds, replicas            int
 	custom                      workload
@@ -125,6 +134,9 @@ func benchCommand() *cobra.Command {
 	flags.StringArrayVar(&b.peers, "peer", nil, "a peer from Kafka to JetStream, as `NAME=COMMAND`; repeatable")
 	flags.StringArrayVar(&b.backPeers, "peer-back", nil, "a peer from JetStream to Kafka, as `NAME=COMMAND`; repeatable")
 	flags.StringArrayVar(&b.avroPeers, "peer-avro", nil, "a peer that turns Avro into JSON on its way to JetStream, as `NAME=COMMAND`; repeatable")
+	flags.StringArrayVar(&b.corePeers, "peer-core", nil, "a peer from Kafka to Core NATS, as `NAME=COMMAND`; repeatable")
+	flags.StringArrayVar(&b.backCorePeers, "peer-back-core", nil, "a peer from Core NATS to Kafka, as `NAME=COMMAND`; repeatable")
+	flags.IntVar(&b.custom.rate, "rate", 0, "override the steady workloads' messages a second")
 	flags.StringVar(&b.kanat, "kanat", "", "a kanat `binary` to run instead of the daemon inside this one")
 	flags.StringVar(&b.jars, "kafka", "", "a `folder` of Apache Kafka's jars to run instead of kfake")
 	flags.StringVar(&b.natsServer, "nats-server", "", "a nats-server `binary` to run instead of the embedded one")
@@ -167,7 +179,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 }
 
 func (b *bench) chosen() ([]workload, error) {
-	if b.rounds < 1 || b.replicas < 1 || min(b.custom.messages, b.custom.size, b.custom.keys, b.custom.partitions) < 0 {
+	if b.rounds < 1 || b.replicas < 1 || min(b.custom.messages, b.custom.size, b.custom.keys, b.custom.partitions, b.custom.rate) < 0 {
 		return nil, errors.New("counts and sizes must be positive")
 	}
 	var chosen []workload
@@ -179,6 +191,9 @@ func (b *bench) chosen() ([]workload, error) {
 		w := workloads()[i]
 		w.messages, w.size = cmp.Or(b.custom.messages, w.messages), cmp.Or(b.custom.size, w.size)
 		w.keys, w.partitions = cmp.Or(b.custom.keys, w.keys), cmp.Or(b.custom.partitions, w.partitions)
+		if w.rate > 0 {
+			w.rate = cmp.Or(b.custom.rate, w.rate)
+		}
 		chosen = append(chosen, w)
 	}
 	return chosen, nil
@@ -204,6 +219,14 @@ func (b *bench) compare(ctx context.Context, w workload, contenders []contender)
 	}
 	var way course
 	switch {
+	case w.kind == routes.ToCore:
+		way = &toCore{topicSource: topicSource{toStream{ground: shared}}}
+	case w.kind == routes.FromCore:
+		way = &fromCore{toKafka: toKafka{ground: shared}}
+	case w.kind == routes.KafkaAsks:
+		way = &kafkaAsks{toKafka{ground: shared}, toStream{ground: shared}}
+	case w.kind == routes.NATSAsks:
+		way = &natsAsks{natsSource: natsSource{toKafka{ground: shared}}}
 	case w.back && w.plant:
 		shared.useUnits()
 		way = &toKafka{ground: shared}

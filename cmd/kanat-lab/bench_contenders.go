@@ -36,10 +36,13 @@ func (b *bench) contenders(w workload) ([]contender, error) {
 	if w.back {
 		route, bare, peers = routeToKafka, "bare-back", b.backPeers
 	}
-	if w.plant && w.back {
+	switch {
+	case w.plant && w.back:
 		route = unitsRoute(w.keys)
-	} else if w.plant {
+	case w.plant:
 		route = signalsRoute
+	case w.kind != routes.ToStream:
+		route = liveRoute(w.kind)
 	}
 	kanat := func(name, route string) (contender, error) {
 		config, command := filepath.Join(b.dir, w.name+"-"+name+".yaml"), []string{b.self, "child"}
@@ -53,6 +56,8 @@ func (b *bench) contenders(w workload) ([]contender, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case w.kind != routes.ToStream:
+		peers = map[routes.Kind][]string{routes.ToCore: b.corePeers, routes.FromCore: b.backCorePeers}[w.kind]
 	case w.plant && w.back:
 		peers = nil
 	case w.plant:

@@ -6,10 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"kanat/routes"
 	"kanat/test/rig"
 )
 
@@ -24,11 +26,21 @@ type toKafka struct {
 	follower  *kgo.Client
 	following sync.WaitGroup
 	seenAt    map[int]time.Time
+	followed  atomic.Int64
+	// inbox is the reply subject of what is sent, if that is requests.
+	inbox string
 }
 
 type look struct {
 	count int
 	at    time.Time
+}
+
+func (c *toKafka) topic() string {
+	if c.workload.kind == routes.KafkaAsks {
+		return replyTopic
+	}
+	return benchTopic
 }
 
 func (c *toKafka) natsDir() string { return filepath.Join(c.dir, "source") }
@@ -49,22 +61,25 @@ func (c *toKafka) fill(ctx context.Context, count int) error {
 
 func (c *toKafka) send(context.Context) []byte {
 	message := c.feed.Message()
+	message.Reply = c.inbox
 	_ = c.nats.Conn.PublishMsg(message) // the audit shows a failure as a loss
 	return message.Data
 }
 
 func (c *toKafka) openTarget(ctx context.Context, _ string) (_ string, err error) {
 	c.first, c.last, c.seenAt = look{}, look{}, map[int]time.Time{}
-	if err := c.kafka.CreateTopic(ctx, benchTopic, c.workload.partitions); err != nil || c.workload.rate == 0 {
+	c.followed.Store(0)
+	if err := c.kafka.CreateTopic(ctx, c.topic(), c.workload.partitions); err != nil || c.workload.rate == 0 {
 		return c.nats.Nodes[0].Addr, err
 	}
-	if c.follower, err = c.kafka.Follow(benchTopic); err != nil {
+	if c.follower, err = c.kafka.Follow(c.topic()); err != nil {
 		return "", err
 	}
 	c.following.Go(func() {
 		for fetches := c.follower.PollFetches(ctx); ctx.Err() == nil && !fetches.IsClientClosed(); fetches = c.follower.PollFetches(ctx) {
 			now := time.Now()
 			fetches.EachRecord(func(record *kgo.Record) { c.seenAt[rig.Number(record.Value)] = now })
+			c.followed.Add(int64(fetches.NumRecords()))
 		}
 	})
 	return c.nats.Nodes[0].Addr, nil
@@ -78,7 +93,9 @@ func (c *toKafka) stopFollowing() {
 }
 
 func (c *toKafka) closeTarget(ctx context.Context) error {
-	c.stopFollowing()
+	if c.stopFollowing(); c.workload.kind != routes.ToStream {
+		return c.kafka.DeleteTopic(ctx, c.topic())
+	}
 	stream, err := c.nats.JS.Stream(ctx, benchStream)
 	if err != nil {
 		return err
@@ -87,11 +104,11 @@ func (c *toKafka) closeTarget(ctx context.Context) error {
 	for name := range names.Name() {
 		err = errors.Join(err, stream.DeleteConsumer(ctx, name))
 	}
-	return errors.Join(err, names.Err(), c.kafka.DeleteTopic(ctx, benchTopic))
+	return errors.Join(err, names.Err(), c.kafka.DeleteTopic(ctx, c.topic()))
 }
 
 func (c *toKafka) arrived(ctx context.Context) (int, error) {
-	count, err := c.kafka.StableOffsets(ctx, benchTopic)
+	count, err := c.kafka.StableOffsets(ctx, c.topic())
 	if count > c.last.count {
 		if c.last = (look{count, time.Now()}); c.first.count == 0 {
 			c.first = c.last
@@ -103,7 +120,7 @@ func (c *toKafka) arrived(ctx context.Context) (int, error) {
 func (c *toKafka) read(ctx context.Context, visit func([]byte, time.Time)) (float64, error) {
 	c.stopFollowing()
 	records := 0
-	err := c.kafka.ReadTopic(ctx, benchTopic, func(record *kgo.Record) {
+	err := c.kafka.ReadTopic(ctx, c.topic(), func(record *kgo.Record) {
 		records++
 		visit(record.Value, c.seenAt[rig.Number(record.Value)])
 	})

@@ -7,6 +7,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"kanat/routes"
 	"kanat/test/rig"
 )
 
@@ -23,8 +24,8 @@ func (g *ground) startNATS(ctx context.Context, dir string) (*rig.NATS, error) {
 		server = []string{g.natsServer}
 	}
 	n, err := rig.StartNATS(ctx, rig.NATSOptions{Dir: dir, Nodes: g.replicas, Command: server})
-	if err != nil {
-		return nil, err
+	if err != nil || g.workload.kind != routes.ToStream {
+		return n, err
 	}
 	_, err = n.JS.CreateStream(ctx, jetstream.StreamConfig{
 		Name: benchStream, Subjects: []string{"events.>"}, Replicas: g.replicas, AllowBatchPublish: !g.workload.noFastIngest && !g.workload.back,

@@ -93,7 +93,8 @@ func whoami() string {
 func printResult(out io.Writer, result admin.Result) error {
 	var s sheet
 	news := map[bool]string{true: "paused", false: "not paused"}[result.Paused]
-	if len(result.Moves) > 0 {
+	switch {
+	case len(result.Moves) > 0:
 		rows := [][]string{{"SOURCE", "FROM", "TO", "REPLAYS", "SKIPS"}}
 		var replays, skips int64
 		for _, m := range result.Moves {
@@ -102,9 +103,9 @@ func printResult(out io.Writer, result admin.Result) error {
 		}
 		s.table(rows)
 		news = fmt.Sprintf("replays %d and skips %d%s", replays, skips, map[bool]string{true: ", once it is resumed"}[result.Paused])
-	} else if result.Changed {
+	case result.Changed:
 		news = "is now " + map[bool]string{true: "paused", false: "resumed"}[result.Paused]
-	} else {
+	default:
 		news = "was " + news + "; nothing has changed"
 	}
 	s.title(dryRunMark(result.DryRun) + "route " + result.Route + " " + news)

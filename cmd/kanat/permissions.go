@@ -40,9 +40,9 @@ func printRights(out io.Writer, config *routes.Config, rights daemon.Rights) err
 		return err
 	}
 	for _, name := range config.ClustersInUse() {
-		fmt.Fprintf(&s, "\n# For kafka cluster %s; set PRINCIPAL, such as User:kanat\n", name)
+		fmt.Fprintf(&s.Builder, "\n# For kafka cluster %s; set PRINCIPAL, such as User:kanat\n", name)
 		for _, acl := range rights.Kafka[name] {
-			fmt.Fprintf(&s, "kafka-acls.sh --bootstrap-server %s --add --allow-principal \"$PRINCIPAL\" --%s %s --resource-pattern-type %s --operation %s\n",
+			fmt.Fprintf(&s.Builder, "kafka-acls.sh --bootstrap-server %s --add --allow-principal \"$PRINCIPAL\" --%s %s --resource-pattern-type %s --operation %s\n",
 				shellWord(config.Kafka[name].Brokers[0]), acl.Resource, shellWord(acl.Name), acl.Pattern, strings.Join(acl.Operations, " --operation "))
 		}
 	}

@@ -52,8 +52,8 @@ func echoRecord(request *kgo.Record) *kgo.Record {
 }
 
 // request asks with an inbox of its own, which goes on listening.
-func (s *site) request(subject, inbox, payload string) {
-	s.check(s.nats.Conn.PublishRequest(subject, inbox, []byte(payload)))
+func (s *site) request(inbox, payload string) {
+	s.check(s.nats.Conn.PublishRequest("stock.a", inbox, []byte(payload)))
 }
 
 func (s *site) awaitAnswers(l *listener, count int) map[string]*nats.Msg {
@@ -75,7 +75,7 @@ func TestThreeInstancesGiveOneAnswer(t *testing.T) {
 		k.awaitState("main", bridge.Running)
 	}
 	for i := range 600 {
-		if s.request("stock.a", fmt.Sprint("inbox.", i), fmt.Sprint("inbox.", i)); i == 300 {
+		if s.request(fmt.Sprint("inbox.", i), fmt.Sprint("inbox.", i)); i == 300 {
 			instances[0].Signal(syscall.SIGTERM)
 		}
 	}
@@ -109,17 +109,17 @@ func TestAskersLearnOfTimeoutOverloadAndRefusal(t *testing.T) {
 	route := strings.NewReplacer("20s", "4s, max_pending: 2", "@replies", "@replies, correlation_header: cid").Replace(answering) + "\n    decode: json"
 	k, inboxes := s.start(route), s.listen("inbox.*")
 	k.awaitState("main", bridge.Running)
-	s.request("stock.a", "inbox.no", `"no"`)
-	s.request("stock.a", "inbox.bad", "{")
+	s.request("inbox.no", `"no"`)
+	s.request("inbox.bad", "{")
 	s.awaitAnswers(inboxes, 2)
-	s.request("stock.a", "inbox.first", `"silent"`)
-	s.request("stock.a", "inbox.second", `"silent"`)
-	s.request("stock.a", "inbox.third", `"hello"`)
+	s.request("inbox.first", `"silent"`)
+	s.request("inbox.second", `"silent"`)
+	s.request("inbox.third", `"hello"`)
 	s.awaitAnswers(inboxes, 5)
 	late := <-unanswered
 	late.Topic = s.prefix + "replies"
 	s.produce(late)
-	s.request("stock.a", "$JS.API.STREAM.PURGE.KANAT_DEAD", `"hello"`)
+	s.request("$JS.API.STREAM.PURGE.KANAT_DEAD", `"hello"`)
 	s.check(s.nats.Conn.Publish("stock.a", []byte(`"hello"`)))
 	s.check(s.nats.Conn.PublishMsg(&nats.Msg{Subject: "stock.a", Reply: "inbox.last", Header: nats.Header{"cid": {"mine"}}, Data: []byte(`"hello"`)}))
 	answers := s.awaitAnswers(inboxes, 6)

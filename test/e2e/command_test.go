@@ -114,9 +114,9 @@ func TestLabBrokersServeOnesOwnConfig(t *testing.T) {
 
 func TestLabBenchChecksEveryContender(t *testing.T) {
 	s := newSite(t)
-	output, code := s.command("kanat-lab", "bench", "--workload", "keys,back,avro,back-protobuf,signals,units", "--keys", "100", "--messages", "2000", "--rounds", "1", "--limit", "1m")
+	output, code := s.command("kanat-lab", "bench", "--workload", "keys,back,avro,back-protobuf,signals,units,core,back-core", "--keys", "100", "--messages", "2000", "--rounds", "1", "--limit", "1m")
 	clean := regexp.MustCompile(`(?m)^ *(kanat|bare loop) .* 2000 +0 +0 +0 +0$`).FindAllString(output, -1)
-	if code != 0 || len(clean) != 8 {
+	if code != 0 || len(clean) != 10 {
 		t.Errorf("exit code %d:\n%s", code, output)
 	}
 }

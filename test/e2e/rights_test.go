@@ -90,7 +90,7 @@ func newStrictSite(t *testing.T, domain string) (*site, *rig.Kafka) {
 	s.file("n1.conf", conf)
 	cluster, address := s.strictKafka()
 	s.useSASL(address, "mechanism: plain, user: kanat, password: hunter1")
-	for _, topic := range strings.Fields("out heard answers requests replies kiln_meta kiln_data unit_kiln other") {
+	for topic := range strings.FieldsSeq("out heard answers requests replies kiln_meta kiln_data unit_kiln other") {
 		s.check(cluster.CreateTopic(s.ctx, s.prefix+topic, 1))
 	}
 	s.permit(s.operate(everyKind, "permissions", 0, "--topic '"+s.prefix+"in' --resource-pattern-type prefixed --operation DescribeConfigs --operation Read"))
@@ -130,7 +130,7 @@ func TestEveryKindOfRouteRunsOnThePrintedRights(t *testing.T) {
 			produce("kiln_data", `{"v":950}`)
 			s.check(contains(string(last("unit_kiln").Value), `"hot"`))
 			inbox := s.listen("inbox")
-			s.request("stock.a", "inbox", "")
+			s.request("inbox", "")
 			produce("replies", "yes", last("requests").Headers...)
 			s.check(want("answer", string(s.awaitAnswers(inbox, 1)["inbox"].Data), "yes"))
 

@@ -28,8 +28,8 @@ import (
 
 // standIn starts a kfake that lets in whoever's first SASL message passes a check. kfake itself
 // knows only PLAIN and SCRAM.
-func (s *site) standIn(mechanism string, check func(first []byte) error) (feed *rig.Feed, cluster *rig.Kafka) {
-	cluster = must(rig.StartFakeKafka(s.ctx, rig.FreeAddress()))(s.t)
+func (s *site) standIn(mechanism string, check func(first []byte) error) *rig.Kafka {
+	cluster := must(rig.StartFakeKafka(s.ctx, rig.FreeAddress()))(s.t)
 	s.t.Cleanup(cluster.Close)
 	cluster.Fake.ControlKey(int16(kmsg.SASLHandshake), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.Fake.KeepControl()
@@ -49,7 +49,8 @@ func (s *site) standIn(mechanism string, check func(first []byte) error) (feed *
 		}
 		return response, nil, true
 	})
-	return s.feedIn(cluster), cluster
+	s.feedIn(cluster)
+	return cluster
 }
 
 func (s *site) feedIn(cluster *rig.Kafka) *rig.Feed {
@@ -95,7 +96,7 @@ func TestOAuthWithClientCredentials(t *testing.T) {
 
 	var address string
 	if kafka.Fake != nil {
-		_, cluster := s.standIn("OAUTHBEARER", func(first []byte) error {
+		cluster := s.standIn("OAUTHBEARER", func(first []byte) error {
 			return want("a known token", bytes.Contains(first, []byte("Bearer "+token+"\x01")), true)
 		})
 		address = cluster.Addr
@@ -125,7 +126,7 @@ func TestOAuthWithClientCredentials(t *testing.T) {
 func TestAWSSignsWithKeysThatRotate(t *testing.T) {
 	s := newSite(t)
 	// The stand-in has AWS's own SDK sign what the client says it has signed.
-	_, cluster := s.standIn("AWS_MSK_IAM", func(first []byte) error {
+	cluster := s.standIn("AWS_MSK_IAM", func(first []byte) error {
 		var said map[string]string
 		if err := json.Unmarshal(first, &said); err != nil {
 			return err
