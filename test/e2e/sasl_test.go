@@ -53,10 +53,9 @@ func (s *site) standIn(mechanism string, check func(first []byte) error) *rig.Ka
 	return cluster
 }
 
-func (s *site) feedIn(cluster *rig.Kafka) *rig.Feed {
+func (s *site) feedIn(cluster *rig.Kafka) {
 	feed := &rig.Feed{Ledger: s.ledger, Topic: s.prefix + "in", Partitions: 2, Keys: 10}
 	s.check(errors.Join(cluster.CreateTopic(s.ctx, feed.Topic, 2), feed.Produce(s.ctx, cluster.Client, 200)))
-	return feed
 }
 
 // apacheWithSASL starts Apache Kafka with a second listener that wants a mechanism.
