@@ -19,6 +19,7 @@ type Config struct {
 	NATS    NATS                `koanf:"nats"`
 	Streams map[string]*Stream  `koanf:"streams"`
 	Routes  map[string]*Route   `koanf:"routes"`
+	Gateway *Gateway            `koanf:"gateway"`
 
 	// Hash tells one text of the file from another.
 	Hash string

@@ -53,7 +53,21 @@ func TestEachMistakeIsNamedOnceWithItsLine(t *testing.T) {
     units: {kiln: {uuid: 0b0f6c1e-6f0a-4c53-9d0e-3f1f6f1f2a10, tags: {temp: T}, states: [{name: hot, when: "temp > 1"}]}}
     to: {kafka: main, topic: "u_{unit}"}`, right, wrong, 1)
 	}
+	gateway := func(right, wrong string) string {
+		return strings.Replace("gateway: {jwt: {key_file: k, issuer: i, audience: a}, acl: {users: u, read: [cameras.a]}}\nroutes:", right, wrong, 1)
+	}
 	for _, c := range []struct{ old, new, want string }{
+		{"routes:", gateway("jwt:", "listen: ':443', jwt:"), "in the clear; use gateway.tls"},
+		{"routes:", gateway("jwt:", "origins: [hmi.example], jwt:"), "an origin is a scheme and a host"},
+		{"routes:", gateway("jwt:", "limits: {connections: 0}, jwt:"), "1 or more"},
+		{"routes:", gateway("key_file: k", "jwks_url: 'http://far/certs'"), "could swap the keys"},
+		{"routes:", gateway(", audience: a", ""), ":4: gateway.jwt.audience: is required"},
+		{"routes:", gateway("issuer:", "algorithms: none, issuer:"), "write RS256 or"},
+		{"routes:", gateway("issuer:", "algorithms: [RS256, hs256], issuer:"), "cannot stand beside"},
+		{"routes:", gateway("cameras.a", "'>'"), "the first token must be plain text"},
+		{"routes:", gateway("cameras.a", "'kanat.>'"), "dead letters"},
+		{"routes:", gateway("cameras.a", "camera.a"), "no stream in this file takes"},
+		{"routes:", gateway("users: u, ", ""), "needs users or roles"},
 		{"topics:", "topcs:", `:6: routes.cameras.from.topcs: unknown key; did you mean "topics"?`},
 		{"kafka: main,", "kafka: mian,", `:6: routes.cameras.from.kafka: no cluster is named "mian"; did you mean "main"?`},
 		{"camera_*", "${KANAT_UNSET}", ":6: routes.cameras.from.topics.0: variable KANAT_UNSET is not set"},

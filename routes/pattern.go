@@ -38,8 +38,8 @@ func relate(first, second string, agree func(a, b string) bool) bool {
 	}
 }
 
-// checkFilter accepts any well-formed subject pattern.
-func checkFilter(pattern string) error {
+// CheckFilter accepts any well-formed subject pattern.
+func CheckFilter(pattern string) error {
 	tokens := strings.Split(pattern, ".")
 	for i, token := range tokens {
 		switch {
@@ -56,7 +56,7 @@ func checkFilter(pattern string) error {
 
 // checkPattern accepts a subject pattern that stays clear of NATS's and Kanat's own subjects.
 func checkPattern(pattern string) error {
-	if err := checkFilter(pattern); err != nil {
+	if err := CheckFilter(pattern); err != nil {
 		return err
 	}
 	switch first, _, _ := strings.Cut(pattern, "."); {
@@ -81,4 +81,9 @@ func plainPrefix(pattern string) string {
 // OverlapsAny reports whether a pattern shares a subject with one of several others.
 func OverlapsAny(pattern string, others []string) bool {
 	return slices.ContainsFunc(others, func(other string) bool { return Overlaps(pattern, other) })
+}
+
+// AnyCovers reports whether one of the patterns, by itself, [Covers] a subject or a pattern.
+func AnyCovers(patterns []string, subject string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return Covers(pattern, subject) })
 }

@@ -18,9 +18,14 @@ type TLS struct {
 	// Enabled is true once validated if the section is there, unless it says otherwise.
 	Enabled    bool   `koanf:"enabled" short:"true"`
 	CAFile     string `koanf:"ca_file"`
-	CertFile   string `koanf:"cert_file"`
-	KeyFile    string `koanf:"key_file"`
+	KeyPair    `koanf:",squash"`
 	ServerName string `koanf:"server_name"`
+}
+
+// KeyPair is a certificate with its key.
+type KeyPair struct {
+	CertFile string `koanf:"cert_file"`
+	KeyFile  string `koanf:"key_file"`
 }
 
 // Login is a user with a password, in either of its two forms.
@@ -86,6 +91,15 @@ func (t *TLS) Load(expiry Expiry) (*tls.Config, error) {
 }
 
 func (t *TLS) certificate(expiry Expiry) (*tls.Certificate, error) {
+	pair, err := t.KeyPair.Load()
+	if err == nil {
+		expiry("client", pair.Leaf.NotAfter)
+	}
+	return pair, err
+}
+
+// Load reads the files.
+func (t *KeyPair) Load() (*tls.Certificate, error) {
 	cert, err := ReadText(t.CertFile)
 	if err != nil {
 		return nil, fmt.Errorf("tls.cert_file: %w", err)
@@ -98,7 +112,6 @@ func (t *TLS) certificate(expiry Expiry) (*tls.Certificate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s with %s: %w", t.CertFile, t.KeyFile, err)
 	}
-	expiry("client", pair.Leaf.NotAfter)
 	return &pair, nil
 }
 

@@ -51,9 +51,7 @@ func (t *Template) pattern() string {
 func (t *Template) Filter() string { return plainPrefix(t.pattern()) }
 
 // AlwaysFits reports whether every subject that the template can render matches one of the patterns.
-func (t *Template) AlwaysFits(patterns []string) bool {
-	return slices.ContainsFunc(patterns, func(p string) bool { return Covers(p, t.Reach()) })
-}
+func (t *Template) AlwaysFits(patterns []string) bool { return AnyCovers(patterns, t.Reach()) }
 
 // CanFit reports whether some subject that the template can render may match one of the patterns.
 func (t *Template) CanFit(patterns []string) bool { return OverlapsAny(t.Reach(), patterns) }

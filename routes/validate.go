@@ -37,6 +37,9 @@ func (v validator) all() {
 	v.nats()
 	v.routes()
 	v.streams()
+	if v.config.Gateway != nil {
+		v.gateway(v.config.Gateway)
+	}
 }
 
 func (v validator) cluster(key string, cluster *Cluster) {

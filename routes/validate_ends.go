@@ -130,7 +130,7 @@ func (v validator) toSubject(key string, to *To, subject Template) {
 func (v validator) fromStream(key string, from *From) {
 	v.streamName(key+".stream", from.Stream)
 	from.Subject = cmp.Or(from.Subject, ">")
-	v.filter(key+".subject", from.Subject, checkFilter)
+	v.filter(key+".subject", from.Subject, CheckFilter)
 }
 
 func (v validator) filter(key, filter string, check func(string) error) {

@@ -32,7 +32,7 @@ func (v validator) decode(key string, route *Route, decode *Decode) {
 	v.schema(key, route, &decode.Schema)
 	v.globs(key+".topics", decode.Topics)
 	for i, subject := range decode.Subjects {
-		if err := checkFilter(subject); err != nil {
+		if err := CheckFilter(subject); err != nil {
 			v.addf(itemKey(key+".subjects", i), "%v", err)
 		} else if route.From.Kafka != "" {
 			v.addf(key+".subjects", "a Kafka record has no subject; use topics")

@@ -18,7 +18,7 @@ func (v validator) fromCore(key string, route *Route, subject string) {
 	from := &route.From
 	v.filter(key, subject, checkPattern)
 	from.Subject, from.Queue = subject, cmp.Or(from.Queue, v.config.Name+"."+route.ID)
-	if checkFilter(from.Queue) != nil || strings.ContainsAny(from.Queue, "*>") {
+	if CheckFilter(from.Queue) != nil || strings.ContainsAny(from.Queue, "*>") {
 		v.addf(parentKey(key)+".queue", "a queue group's name has no spaces or wildcards, and no dot at either end")
 	}
 	if from.Buffer.Bytes = cmp.Or(from.Buffer.Bytes, defaultBuffer); from.Buffer.Bytes < 64<<10 {

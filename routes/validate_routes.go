@@ -14,7 +14,7 @@ const (
 )
 
 func (v validator) routes() {
-	if len(v.config.Routes) == 0 {
+	if len(v.config.Routes) == 0 && v.config.Gateway == nil {
 		v.addf("routes", "at least one route is required")
 	}
 	ids, groups := map[string]string{}, map[[2]string]string{}

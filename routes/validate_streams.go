@@ -35,8 +35,9 @@ func (v validator) streams() {
 	if v.config.Streams == nil {
 		v.config.Streams = map[string]*Stream{}
 	}
+	granted := v.config.GatewayStreams()
 	for _, name := range sortedKeys(v.config.Streams) {
-		if users[name] == nil && name != DeadStream && name != JournalStream {
+		if users[name] == nil && name != DeadStream && name != JournalStream && !slices.Contains(granted, name) {
 			v.addf("streams."+name, "no route uses this stream; %s", suggest(name, sortedKeys(users)))
 		}
 		v.streamSettings("streams."+name, v.config.Streams[name])
@@ -126,7 +127,7 @@ func (v validator) sourceSubjects(key string, from *From, stream *Stream) {
 
 // widen adds a pattern to a set, which JetStream wants free of overlaps.
 func widen(patterns []string, pattern string) []string {
-	if slices.ContainsFunc(patterns, func(p string) bool { return Covers(p, pattern) }) {
+	if AnyCovers(patterns, pattern) {
 		return patterns
 	}
 	patterns = slices.DeleteFunc(patterns, func(p string) bool { return Covers(pattern, p) })

@@ -39,7 +39,9 @@ func (c *Console) Check(ctx context.Context, connect bool) []RouteReport {
 			checks.Go(func() { c.inspect(ctx, route, &reports[i]) })
 		}
 	}
-	checks.Wait()
+	if checks.Wait(); c.config.Gateway != nil {
+		reports = append(reports, c.checkGateway(ctx, connect))
+	}
 	return reports
 }
 

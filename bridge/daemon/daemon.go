@@ -19,6 +19,7 @@ import (
 
 	"kanat/bridge"
 	"kanat/bridge/admin"
+	"kanat/bridge/gateway"
 	"kanat/routes"
 )
 
@@ -31,6 +32,9 @@ type daemon struct {
 	tracing  *admin.Tracing
 	instance string
 	watching *task
+	// gateway is nil unless the config has one.
+	gateway        *gateway.Server
+	gatewayMetrics *gateway.Metrics
 
 	mu          sync.Mutex
 	systems     *systems
@@ -92,7 +96,7 @@ func Run(ctx context.Context, path string, logTo *os.File) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	d := &daemon{path: path, level: &slog.LevelVar{}, metrics: bridge.NewMetrics(registry, Version()), instance: instanceName(listener), running: map[string]*running{}}
-	d.log = newLogger(logTo, d.level)
+	d.log, d.gatewayMetrics = newLogger(logTo, d.level), gateway.NewMetrics(registry)
 	if d.tracing, err = admin.NewTracing(ctx, Version(), d.log); err != nil {
 		return err
 	}
@@ -107,6 +111,7 @@ func Run(ctx context.Context, path string, logTo *os.File) error {
 	d.follow(following, text, hangups)
 	d.log.Info("draining")
 	d.watching.cancel()
+	d.watching.start(func(context.Context) { d.closeGateway() })
 	d.retire(slices.Collect(maps.Values(d.running)))
 	d.watching.stop()
 	d.systems.close(nil)

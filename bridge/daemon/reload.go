@@ -90,15 +90,22 @@ func (d *daemon) apply(config *routes.Config) error {
 			return fmt.Errorf("route %s: %w", route.Name, err)
 		}
 	}
+	useGateway, err := d.prepareGateway(next)
+	if err != nil {
+		next.close(last)
+		return err
+	}
 	d.level.Set(config.Log.Level.Level)
 	if last != nil {
 		d.retire(slices.DeleteFunc(slices.Collect(maps.Values(d.running)), func(r *running) bool { return kept[r.route.Name] != nil }))
 		d.watching.stop()
-		last.close(next)
-		d.forget(last.config, config)
 	}
 	if next.nats.Use(config); last == nil || last.nats != next.nats {
 		next.nats.AnswerSurveys(d.answerSurvey)
+	}
+	if useGateway(); last != nil {
+		last.close(next)
+		d.forget(last.config, config)
 	}
 	for _, route := range config.SortedRoutes() {
 		if kept[route.Name] == nil {

@@ -42,17 +42,12 @@ type records struct {
 // It leaves out clusters that no route uses.
 func newSystems(config *routes.Config, log *slog.Logger, metrics *bridge.Metrics, last *systems) (_ *systems, err error) {
 	s := &systems{config: config, metrics: metrics, clusters: map[string]*kafka.Cluster{}, registries: stage.Registries{}, records: &records{up: map[string]bool{}}}
-	expiry := func(system, name string) routes.Expiry {
-		return func(whose string, at time.Time) {
-			metrics.CertificateExpiry.WithLabelValues(system, name+"/"+whose).Set(float64(at.Unix()))
-		}
-	}
 	alike := &systems{config: &routes.Config{}}
 	if last != nil && last.config.Name == config.Name {
 		alike, s.records = last, last.records
 	}
 	if s.nats = alike.nats; !reflect.DeepEqual(config.NATS, alike.config.NATS) {
-		if s.nats, err = natsio.NewConn(config, log, expiry("nats", "nats")); err != nil {
+		if s.nats, err = natsio.NewConn(config, log, s.expiry("nats", "nats")); err != nil {
 			return nil, err
 		}
 	}
@@ -64,10 +59,10 @@ func newSystems(config *routes.Config, log *slog.Logger, metrics *bridge.Metrics
 			cluster, registry = alike.clusters[name], alike.registries[name]
 		}
 		if registry == nil && settings.Registry != nil {
-			registry, err = codec.NewRegistry(name, settings.Registry, expiry("registry", name))
+			registry, err = codec.NewRegistry(name, settings.Registry, s.expiry("registry", name))
 		}
 		if cluster == nil && err == nil && slices.Contains(used, name) {
-			cluster, err = kafka.NewCluster(name, config.Name, settings, expiry("kafka", name))
+			cluster, err = kafka.NewCluster(name, config.Name, settings, s.expiry("kafka", name))
 		}
 		if err != nil {
 			s.close(last)
@@ -81,6 +76,13 @@ func newSystems(config *routes.Config, log *slog.Logger, metrics *bridge.Metrics
 		}
 	}
 	return s, nil
+}
+
+func (s *systems) expiry(system, name string) routes.Expiry {
+	gauge := s.metrics.CertificateExpiry
+	return func(whose string, at time.Time) {
+		gauge.WithLabelValues(system, name+"/"+whose).Set(float64(at.Unix()))
+	}
 }
 
 // serveAlike reports whether a route would have the same connections in both.

@@ -38,6 +38,8 @@ type Conn struct {
 	expiry   routes.Expiry
 	// creating keeps routes that share a stream from sizing it against each other.
 	creating sync.Mutex
+	// checked has the time at which each stream was last found fit for the gateway to write to.
+	checked sync.Map
 
 	mu         sync.Mutex
 	current    atomic.Pointer[link]

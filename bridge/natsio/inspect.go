@@ -108,3 +108,28 @@ func (c *Conn) Newest(ctx context.Context, from *routes.From) (_ []bridge.Messag
 	restore(&m, last.Subject, last.header(), last.Data, &bridge.Arena{})
 	return []bridge.Message{m}, end, nil
 }
+
+// InspectGateway returns why the gateway could not use its streams.
+func (c *Conn) InspectGateway(ctx context.Context) error {
+	l, err := c.link(ctx)
+	if err != nil {
+		return err
+	}
+	reach := c.config().Gateway.Reach()
+	for _, name := range c.config().GatewayStreams() {
+		info, infoErr := l.info(ctx, name)
+		if errors.Is(infoErr, jetstream.ErrStreamNotFound) {
+			err = errors.Join(err, c.mayCreate(name))
+			continue
+		} else if infoErr != nil {
+			return c.explain(infoErr)
+		}
+		if slices.Contains(c.config().StreamsUnder(reach.Read...), name) {
+			err = errors.Join(err, unfitToFollow(info))
+		}
+		if slices.Contains(c.config().StreamsUnder(reach.Write...), name) {
+			err = errors.Join(err, unfitToPublish(info))
+		}
+	}
+	return err
+}

@@ -124,7 +124,7 @@ func (d *Letters) scan(ctx context.Context, filter string, since time.Time, whol
 	}
 	info := consumer.CachedInfo()
 	defer func() { _ = d.stream.DeleteConsumer(context.WithoutCancel(ctx), info.Name) }() // or it expires
-	puller, err := newPuller(d.link, info, context.Context.Err)
+	puller, err := newPuller(d.link, info, pullBytes, context.Context.Err)
 	if err != nil {
 		return err
 	}

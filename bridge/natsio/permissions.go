@@ -93,6 +93,13 @@ func LeastPermissions(config *routes.Config, letters bool) Permissions {
 			g.bucket(routes.TagsBucket, c.stateKey(tagsKind, route.ID)+".>")
 		}
 	}
+	if config.Gateway != nil {
+		reach := config.Gateway.Reach()
+		for _, name := range config.StreamsUnder(reach.Read...) {
+			g.api(name, "CONSUMER.CREATE.%.>", "CONSUMER.DELETE.%.*", "CONSUMER.MSG.NEXT.%.*")
+		}
+		g.add(reach.Write...)
+	}
 	if longest > 0 {
 		p.Responses = &Responses{Max: 1, Expires: (longest + requestTimeout).String()}
 	}

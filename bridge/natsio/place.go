@@ -80,7 +80,7 @@ func (l *lane) Start(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("stream %s: %w", l.cursor.Stream, l.conn.explain(err))
 	}
-	l.puller, err = newPuller(l.link, consumer, l.Owned)
+	l.puller, err = newPuller(l.link, consumer, pullBytes, l.Owned)
 	return err
 }
 

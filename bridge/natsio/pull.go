@@ -50,8 +50,8 @@ type puller struct {
 	wake    chan struct{}
 }
 
-func newPuller(l *link, consumer *jetstream.ConsumerInfo, guard bridge.Guard) (p *puller, err error) {
-	p = &puller{link: l, consumer: consumer, guard: guard, window: pullBytes, count: consumer.Delivered.Consumer, wake: make(chan struct{}, 1)}
+func newPuller(l *link, consumer *jetstream.ConsumerInfo, window int, guard bridge.Guard) (p *puller, err error) {
+	p = &puller{link: l, consumer: consumer, guard: guard, window: window, count: consumer.Delivered.Consumer, wake: make(chan struct{}, 1)}
 	if p.sub, err = l.Subscribe(l.NewInbox(), p.arrive); err != nil {
 		return nil, err
 	}

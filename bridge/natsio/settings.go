@@ -17,16 +17,8 @@ func unfit(info *jetstream.StreamInfo, route *routes.Route) error {
 	config, to, window := &info.Config, &route.To, route.Dedup.Window.Duration
 	var fault string
 	switch {
-	case config.NoAck:
-		fault = "has no_ack set, so it confirms nothing"
-	case config.Sealed:
-		fault = "is sealed"
-	case config.Mirror != nil:
-		fault = "is a mirror; write to its origin"
-	case config.AllowMsgCounter:
-		fault = "holds counters, not messages"
-	case config.Duplicates <= 0:
-		fault = "has no duplicate window; set duplicate_window on it"
+	case unwritable(config) != "":
+		fault = unwritable(config)
 	case window != 0 && window != config.Duplicates:
 		fault = fmt.Sprintf("drops repeats for %s, so it cannot honour a dedup.window of %s; change its duplicate window, or remove the key", config.Duplicates, window)
 	case !to.Subject.CanFit(config.Subjects):
@@ -37,6 +29,23 @@ func unfit(info *jetstream.StreamInfo, route *routes.Route) error {
 		return nil
 	}
 	return errors.New("stream " + config.Name + " " + fault)
+}
+
+// unwritable returns why a stream cannot confirm a message and store it once.
+func unwritable(config *jetstream.StreamConfig) string {
+	switch {
+	case config.NoAck:
+		return "has no_ack set, so it confirms nothing"
+	case config.Sealed:
+		return "is sealed"
+	case config.Mirror != nil:
+		return "is a mirror; write to its origin"
+	case config.AllowMsgCounter:
+		return "holds counters, not messages"
+	case config.Duplicates <= 0:
+		return "has no duplicate window; set duplicate_window on it"
+	}
+	return ""
 }
 
 // volatility returns how a stream can drop a message right after confirming it.

@@ -45,17 +45,16 @@ func (b *bench) contenders(w workload) ([]contender, error) {
 		route = liveRoute(w.kind)
 	}
 	kanat := func(name, route string) (contender, error) {
-		config, command := filepath.Join(b.dir, w.name+"-"+name+".yaml"), []string{b.self, "child"}
-		if b.kanat != "" {
-			command = []string{b.kanat}
-		}
-		return contender{name, append(command, "run", "-c", "@"+config)}, os.WriteFile(config, []byte(benchConfig+route), 0o600)
+		config := filepath.Join(b.dir, w.name+"-"+name+".yaml")
+		return contender{name, b.runKanat("@" + config)}, os.WriteFile(config, []byte(benchConfig+route), 0o600)
 	}
 	first, err := kanat("kanat", route+w.steps)
 	all := []contender{first}
 	switch {
 	case err != nil:
 		return nil, err
+	case w.clients > 0:
+		peers = nil
 	case w.kind != routes.ToStream:
 		peers = map[routes.Kind][]string{routes.ToCore: b.corePeers, routes.FromCore: b.backCorePeers}[w.kind]
 	case w.plant && w.back:
@@ -81,6 +80,13 @@ func (b *bench) contenders(w workload) ([]contender, error) {
 		all = append(all, contender{name, strings.Fields(command)})
 	}
 	return all, nil
+}
+
+func (b *bench) runKanat(config string) []string {
+	if b.kanat != "" {
+		return []string{b.kanat, "run", "-c", config}
+	}
+	return []string{b.self, "child", "run", "-c", config}
 }
 
 // commandIn fills in a turn's addresses, and copies the command's @FILE arguments into its folder.

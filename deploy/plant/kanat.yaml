@@ -85,3 +85,13 @@ routes:
   sandbox_control:
     from: {stream: COMMANDS, subject: "commands.sandbox.*", max_age: 5m}
     to: {kafka: sandbox, topic: processings_control_topic, key: "{subject.3}"}
+
+gateway:
+  listen: "127.0.0.1:8443"        # behind a proxy on this host; elsewhere, add tls
+  origins: ["https://hmi.plant.example"]
+  jwt:
+    jwks_url: https://keycloak.plant.example/realms/plant/protocol/openid-connect/certs
+    issuer: https://keycloak.plant.example/realms/plant
+    audience: kanat
+  acl:
+    - {roles: [operator], read: ["browsers.>", "signals.>"]}

@@ -39,7 +39,7 @@ func newPKI(t *testing.T) *pki {
 	if err := errors.Join(ca.Issue("server", p.expires), ca.Issue("client", p.expires), stranger.Issue("foreign", p.expires)); err != nil {
 		t.Fatal(err)
 	}
-	p.client = routes.TLS{CAFile: p.path("ca.pem"), CertFile: p.path("client.pem"), KeyFile: p.path("client.key")}
+	p.client = routes.TLS{CAFile: p.path("ca.pem"), KeyPair: routes.KeyPair{CertFile: p.path("client.pem"), KeyFile: p.path("client.key")}}
 	return p
 }
 

@@ -81,13 +81,19 @@ func (s *site) permit(printed string) {
 	s.until(func() error { return s.nats.Conn.FlushTimeout(time.Second) })
 }
 
-func newStrictSite(t *testing.T, domain string) (*site, *rig.Kafka) {
+// newGuardedSite is ready for [site.permit].
+func newGuardedSite(t *testing.T, domain string) *site {
 	s := newSiteWith(t, rig.NATSOptions{Client: []nats.Option{nats.UserInfo("rig", "rig")}})
 	conf := string(must(os.ReadFile(s.nats.Nodes[0].Dir+".conf"))(t)) + "include users.conf\n"
 	if s.natsSettings = ", user: kanat, password: hunter2"; domain != "" {
 		s.natsSettings, conf = s.natsSettings+", domain: "+domain, strings.Replace(conf, "jetstream {", "jetstream {domain: "+domain+", ", 1)
 	}
 	s.file("n1.conf", conf)
+	return s
+}
+
+func newStrictSite(t *testing.T, domain string) (*site, *rig.Kafka) {
+	s := newGuardedSite(t, domain)
 	cluster, address := s.strictKafka()
 	s.useSASL(address, "mechanism: plain, user: kanat, password: hunter1")
 	for topic := range strings.FieldsSeq("out heard answers requests replies kiln_meta kiln_data unit_kiln other") {

@@ -71,6 +71,11 @@ type Tally struct {
 // Clean reports whether everything arrived once, unchanged and in order.
 func (t Tally) Clean() bool { return t == Tally{Sent: t.Sent, Stored: t.Sent} }
 
+// Add adds another verdict to this one.
+func (t *Tally) Add(more Tally) {
+	*t = Tally{t.Sent + more.Sent, t.Stored + more.Stored, t.Lost + more.Lost, t.Doubled + more.Doubled, t.OutOfOrder + more.OutOfOrder, t.Altered + more.Altered}
+}
+
 func (t Tally) String() string {
 	return fmt.Sprintf("sent %d, stored %d, lost %d, doubled %d, out of order %d, altered %d",
 		t.Sent, t.Stored, t.Lost, t.Doubled, t.OutOfOrder, t.Altered)

@@ -18,6 +18,9 @@ config: |
       from: {kafka: main, topics: ["camera_*"]}
       to: {stream: CAMERAS, subject: "cameras.{topic}.{key}"}
 
+# The port of gateway.listen, if the routes file has a gateway.
+gatewayPort: 0
+
 # More files beside it, such as .proto files, by name.
 files: {}
 

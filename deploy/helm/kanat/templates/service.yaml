@@ -7,3 +7,6 @@ spec:
   selector: {{ include "kanat.labels" . }}
   ports:
     - {name: http, port: 9464, targetPort: http}
+    {{- if .Values.gatewayPort }}
+    - {name: gateway, port: {{ .Values.gatewayPort }}}
+    {{- end }}
