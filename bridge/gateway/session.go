@@ -90,7 +90,7 @@ func (s *session) endAt(at time.Time, reason clientError) {
 // read has no context to end it, since that would close the socket before the reason is sent.
 func (s *session) read(requests chan<- []byte) error {
 	s.conn.SetReadLimit(-1)
-	for limit := int64(maxFirstFrame); s.ctx.Err() == nil; {
+	for limit := int64(maxFirstFrame); ; {
 		var text []byte
 		_, reader, err := s.conn.Reader(context.Background())
 		if s.ready.Load() {
@@ -107,9 +107,9 @@ func (s *session) read(requests chan<- []byte) error {
 		select {
 		case requests <- text:
 		case <-s.ctx.Done():
+			return s.ctx.Err()
 		}
 	}
-	return nil
 }
 
 func (s *session) ping() {
@@ -121,6 +121,7 @@ func (s *session) ping() {
 func (s *session) handle(r request) error {
 	switch {
 	case s.ctx.Err() != nil:
+		return s.ctx.Err()
 	case r.Type == "connect" || r.Type == "setup":
 		if s.authenticate(r.Token) {
 			s.send(frame{Type: "ready", User: s.user.name}.bytes())

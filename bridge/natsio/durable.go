@@ -83,6 +83,10 @@ func (d durables) place(ctx context.Context, l *link, stream *jetstream.StreamIn
 		return current, d.delete(ctx, l, slices.DeleteFunc(numbers, func(n int) bool { return d.name(n) == current.Name }))
 	}
 	config.Durable = d.name(slices.Max(append(numbers, 0)) + 1)
+	if current != nil && stream.Config.Retention == jetstream.InterestPolicy {
+		// nats-server 2.12 can keep for ever what lies below a consumer's start, so it is read and acknowledged.
+		config.OptStartSeq = min(config.OptStartSeq, max(current.AckFloor.Stream+1, current.Config.OptStartSeq))
+	}
 	if stream.Config.Retention == jetstream.WorkQueuePolicy {
 		// A work queue keeps its messages without a consumer, and allows only one, of this kind.
 		config.DeliverPolicy, config.OptStartSeq, config.AckPolicy = jetstream.DeliverAllPolicy, 0, jetstream.AckExplicitPolicy

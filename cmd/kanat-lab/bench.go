@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -26,18 +25,17 @@ const (
 )
 
 type bench struct {
+	lab
 	only                        []string
 	peers, backPeers, avroPeers []string
 	corePeers, backCorePeers    []string
-	kanat, jars, natsServer     string
 	rounds, replicas            int
 	custom                      workload
 	limit                       time.Duration
 
-	self, dir string
-	kafka     *rig.Kafka
-	registry  *srfake.Registry
-	runs      int
+	kafka    *rig.Kafka
+	registry *srfake.Registry
+	runs     int
 }
 
 func benchCommand() *cobra.Command {
@@ -53,7 +51,7 @@ func benchCommand() *cobra.Command {
 		Example: `  kanat-lab bench --workload keys --peer "bento=bento -c @bento.yaml"`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return inTempDir(func(dir string) error { b.dir = dir; return b.run(cmd.Context()) })
+			return b.inTempDir(func() error { return b.run(cmd.Context()) })
 		},
 	}
 	var names []string
@@ -69,9 +67,7 @@ func benchCommand() *cobra.Command {
 	flags.StringArrayVar(&b.backCorePeers, "peer-back-core", nil, "a peer from Core NATS to Kafka, as `NAME=COMMAND`; repeatable")
 	flags.IntVar(&b.custom.rate, "rate", 0, "override the steady workloads' messages a second")
 	flags.IntVar(&b.custom.clients, "clients", 0, "override the gateway's number of clients")
-	flags.StringVar(&b.kanat, "kanat", "", "a kanat `binary` to run instead of the daemon inside this one")
-	flags.StringVar(&b.jars, "kafka", "", "a `folder` of Apache Kafka's jars to run instead of kfake")
-	flags.StringVar(&b.natsServer, "nats-server", "", "a nats-server `binary` to run instead of the embedded one")
+	b.addFlags(cmd)
 	flags.IntVar(&b.rounds, "rounds", 3, "turns for each bridge")
 	flags.IntVar(&b.replicas, "replicas", 1, "NATS servers, and replicas of the stream")
 	flags.DurationVar(&b.limit, "limit", 8*time.Second, "cut a slow bridge off after this long, and count what it stored")
@@ -85,9 +81,6 @@ func benchCommand() *cobra.Command {
 func (b *bench) run(ctx context.Context) (err error) {
 	chosen, err := b.chosen()
 	if err != nil {
-		return err
-	}
-	if b.self, err = os.Executable(); err != nil {
 		return err
 	}
 	contenders := make([][]contender, len(chosen))
@@ -174,7 +167,7 @@ func (b *bench) compare(ctx context.Context, w workload, contenders []contender)
 	case w.kind == routes.NATSAsks:
 		way = &natsAsks{natsSource: natsSource{toKafka{ground: shared}}}
 	case w.back && w.plant:
-		shared.useUnits()
+		shared.feed.Convert, shared.asJSON = shared.samples().signal, shared.samples().fromState
 		way = &toKafka{ground: shared}
 	case w.back:
 		way = &toKafka{ground: shared}

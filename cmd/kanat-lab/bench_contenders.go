@@ -38,7 +38,7 @@ func (b *bench) contenders(w workload) ([]contender, error) {
 	}
 	switch {
 	case w.plant && w.back:
-		route = unitsRoute(w.keys)
+		route = unitsRoute(benchStream, benchTopic, w.keys)
 	case w.plant:
 		route = signalsRoute
 	case w.kind != routes.ToStream:
@@ -80,13 +80,6 @@ func (b *bench) contenders(w workload) ([]contender, error) {
 		all = append(all, contender{name, strings.Fields(command)})
 	}
 	return all, nil
-}
-
-func (b *bench) runKanat(config string) []string {
-	if b.kanat != "" {
-		return []string{b.kanat, "run", "-c", config}
-	}
-	return []string{b.self, "child", "run", "-c", config}
 }
 
 // commandIn fills in a turn's addresses, and copies the command's @FILE arguments into its folder.

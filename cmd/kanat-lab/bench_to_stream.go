@@ -19,11 +19,7 @@ type toStream struct {
 
 // startNATS starts the servers, and creates the stream.
 func (g *ground) startNATS(ctx context.Context, dir string) (*rig.NATS, error) {
-	server := []string{g.self, "child", "nats"}
-	if g.natsServer != "" {
-		server = []string{g.natsServer}
-	}
-	n, err := rig.StartNATS(ctx, rig.NATSOptions{Dir: dir, Nodes: g.replicas, Command: server})
+	n, err := rig.StartNATS(ctx, rig.NATSOptions{Dir: dir, Nodes: g.replicas, Command: g.runNATS()})
 	if err != nil || g.workload.kind != routes.ToStream {
 		return n, err
 	}

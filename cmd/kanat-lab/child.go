@@ -25,7 +25,7 @@ func childCommand() *cobra.Command {
 			return err
 		}},
 		&cobra.Command{Use: "nats", RunE: func(cmd *cobra.Command, _ []string) error {
-			stop, err := rig.EmbedNATS(file)
+			stop, err := rig.EmbedNATS(file, true)
 			if err == nil {
 				<-cmd.Context().Done()
 				stop()
@@ -37,6 +37,9 @@ func childCommand() *cobra.Command {
 		}},
 		&cobra.Command{Use: "bare KAFKA NATS", Args: cobra.ExactArgs(2), RunE: func(cmd *cobra.Command, args []string) error {
 			return bareToStream(cmd.Context(), args[0], args[1])
+		}},
+		&cobra.Command{Use: "careless KAFKA NATS", Args: cobra.ExactArgs(2), RunE: func(cmd *cobra.Command, args []string) error {
+			return carelessBridge(cmd.Context(), args[0], args[1])
 		}},
 		&cobra.Command{Use: "bare-back KAFKA NATS", Args: cobra.ExactArgs(2), RunE: func(cmd *cobra.Command, args []string) error {
 			return bareToKafka(cmd.Context(), args[0], args[1])

@@ -1,4 +1,4 @@
-// Command kanat-lab runs Kanat against embedded brokers: a demo, a playground and benchmarks.
+// Command kanat-lab runs Kanat against embedded brokers: a demo, a playground, benchmarks and chaos.
 package main
 
 import (
@@ -29,7 +29,7 @@ func execute() int {
 		// Past the command line, an error is a failure and not misuse.
 		PersistentPreRun: func(*cobra.Command, []string) { exitCode = 1 },
 	}
-	root.AddCommand(demoCommand(), brokersCommand(), benchCommand(), childCommand())
+	root.AddCommand(demoCommand(), brokersCommand(), benchCommand(), chaosCommand(), childCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return exitCode

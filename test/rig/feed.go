@@ -2,11 +2,16 @@ package rig
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/tidwall/gjson"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -81,6 +86,39 @@ func (f *Feed) Publish(ctx context.Context, js jetstream.JetStream, count int) e
 		}
 	}
 	return nil
+}
+
+// PublishInOrder stores messages, which must have ids, through any outage. It never has two of a subject in flight.
+func (n *NATS) PublishInOrder(ctx context.Context, messages []*nats.Msg) error {
+	acks, err := n.Conn.SubscribeSync(n.Conn.NewInbox() + ".*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = acks.Unsubscribe() }()
+	for i, m := range messages {
+		m.Reply = strings.TrimSuffix(acks.Subject, "*") + strconv.Itoa(i)
+	}
+	for len(messages) > 0 && ctx.Err() == nil {
+		inFlight, confirmed := map[string]bool{}, map[string]bool{}
+		for _, m := range messages {
+			if !inFlight[m.Subject] {
+				inFlight[m.Subject] = true
+				_ = n.Conn.PublishMsg(m) // it goes again unless it is confirmed
+			}
+		}
+		for range inFlight {
+			ack, err := acks.NextMsg(time.Second)
+			if errors.Is(err, nats.ErrTimeout) {
+				break
+			} else if err == nil && !gjson.GetBytes(ack.Data, "error").Exists() && gjson.GetBytes(ack.Data, "seq").Uint() > 0 {
+				confirmed[ack.Subject] = true
+			}
+		}
+		if messages = slices.DeleteFunc(messages, func(m *nats.Msg) bool { return confirmed[m.Reply] }); len(confirmed) == 0 {
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
+	return ctx.Err()
 }
 
 // AuditTopic holds a topic's committed records against the ledger.

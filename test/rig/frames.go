@@ -48,15 +48,28 @@ func (natsFramer) read(from *bufio.Reader, toServer bool) (Frame, error) {
 	return frame, err
 }
 
-// ProxyKafka starts a proxy for a one-broker cluster. It rewrites the broker's address in answers,
-// so that clients stay behind it.
+// ProxyKafka starts a proxy for a one-broker cluster.
 func ProxyKafka(target string) (*Proxy, error) {
-	p := &Proxy{Addr: FreeAddress(), target: target}
-	p.newFramer = func() framer {
-		return &kafkaFramer{broker: wireAddress(target), proxy: wireAddress(p.Addr), asked: map[uint32]kmsg.Key{}}
-	}
-	return p, p.Open()
+	proxies, err := ProxyKafkaCluster(target)
+	return proxies[0], err
 }
+
+// ProxyKafkaCluster starts a proxy for each broker. They rewrite the brokers' addresses in answers,
+// so that clients stay behind them.
+func ProxyKafkaCluster(targets ...string) (proxies []*Proxy, err error) {
+	var swaps []swap
+	for _, target := range targets {
+		p := &Proxy{Addr: FreeAddress(), target: target}
+		p.newFramer = func() framer { return &kafkaFramer{swaps: swaps, asked: map[uint32]kmsg.Key{}} }
+		proxies, swaps = append(proxies, p), append(swaps, swap{wireAddress(target), wireAddress(p.Addr)})
+	}
+	for _, p := range proxies {
+		err = errors.Join(err, p.Open())
+	}
+	return proxies, err
+}
+
+type swap struct{ broker, proxy []byte }
 
 func wireAddress(address string) []byte {
 	parsed := netip.MustParseAddrPort(address)
@@ -64,7 +77,7 @@ func wireAddress(address string) []byte {
 }
 
 type kafkaFramer struct {
-	broker, proxy []byte
+	swaps []swap
 
 	mu    sync.Mutex
 	asked map[uint32]kmsg.Key
@@ -89,7 +102,11 @@ func (k *kafkaFramer) read(from *bufio.Reader, toServer bool) (Frame, error) {
 		correlation := binary.BigEndian.Uint32(frame.Bytes[4:])
 		key = k.asked[correlation]
 		delete(k.asked, correlation)
-		frame.Bytes = bytes.ReplaceAll(frame.Bytes, k.broker, k.proxy)
+		for _, s := range k.swaps {
+			for at := bytes.Index(frame.Bytes, s.broker); at >= 0; at = bytes.Index(frame.Bytes, s.broker) {
+				copy(frame.Bytes[at:], s.proxy)
+			}
+		}
 	}
 	frame.Op = key.Name()
 	return frame, nil

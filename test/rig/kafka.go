@@ -9,13 +9,18 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Kafka is a one-broker cluster: kfake, or Apache Kafka.
+// Kafka is a cluster: kfake, or Apache Kafka.
 type Kafka struct {
-	Addr string
+	// Addr is the first of the brokers' Addresses.
+	Addr      string
+	Addresses []string
+	// Brokers are Apache Kafka's.
+	Brokers []*Broker
 	// Fake is nil unless the cluster is kfake in this process.
 	Fake   *kfake.Cluster
 	Client *kgo.Client
@@ -24,23 +29,24 @@ type Kafka struct {
 	access []kgo.Opt
 }
 
-// StartFakeKafka starts kfake in this process.
-func StartFakeKafka(ctx context.Context, address string) (*Kafka, error) {
-	fake, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.ClusterID("kfake-"+address), kfake.GroupMinSessionTimeout(time.Second),
-		kfake.ListenFn(func(string, string) (net.Listener, error) { return listen(address) }))
+// StartFakeKafka starts kfake in this process, with a broker at each address.
+func StartFakeKafka(ctx context.Context, addresses ...string) (*Kafka, error) {
+	started := 0
+	fake, err := kfake.NewCluster(kfake.NumBrokers(len(addresses)), kfake.ClusterID("kfake-"+addresses[0]), kfake.GroupMinSessionTimeout(time.Second),
+		kfake.ListenFn(func(string, string) (net.Listener, error) { started++; return listen(addresses[started-1]) }))
 	if err != nil {
 		return nil, fmt.Errorf("start kfake: %w", err)
 	}
-	k, err := ConnectKafka(ctx, address, fake.Close)
+	k, err := ConnectKafka(ctx, addresses[0], fake.Close)
 	if err == nil {
-		k.Fake = fake
+		k.Fake, k.Addresses = fake, addresses
 	}
 	return k, err
 }
 
 // ConnectKafka waits for a broker that was just started. Close, or a failure, calls stop.
 func ConnectKafka(ctx context.Context, address string, stop func(), access ...kgo.Opt) (*Kafka, error) {
-	k := &Kafka{Addr: address, stop: stop, access: access}
+	k := &Kafka{Addr: address, Addresses: []string{address}, stop: stop, access: access}
 	var err error
 	if k.Client, err = k.NewClient(); err != nil {
 		stop()
@@ -59,7 +65,7 @@ func ConnectKafka(ctx context.Context, address string, stop func(), access ...kg
 // NewClient returns a client that writes at once and uncompressed, to the partition a record names.
 func (k *Kafka) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(slices.Concat([]kgo.Opt{
-		kgo.SeedBrokers(k.Addr), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.SeedBrokers(k.Addresses...), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.ProducerBatchMaxBytes(1 << 20), kgo.DisableClientMetrics(),
 	}, k.access, options)...)
@@ -77,7 +83,7 @@ func (k *Kafka) CreateTopic(ctx context.Context, topic string, partitions int, s
 	for i := 0; i+1 < len(settings); i += 2 {
 		configs[settings[i]] = &settings[i+1]
 	}
-	if _, err := k.Admin.CreateTopic(ctx, int32(partitions), 1, configs, topic); err != nil {
+	if _, err := k.Admin.CreateTopic(ctx, int32(partitions), int16(len(k.Addresses)), configs, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return fmt.Errorf("create topic %s: %w", topic, err)
 	}
 	return Until(ctx, func() error {

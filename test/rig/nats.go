@@ -26,6 +26,8 @@ type NATSOptions struct {
 	Command []string
 	// Config is added to each server's config file.
 	Config string
+	// Unadvertised keeps a cluster from telling clients of its addresses, so that they stay behind their proxies.
+	Unadvertised bool
 	// Client holds what the rig's own client needs to get in.
 	Client []nats.Option
 }
@@ -61,7 +63,7 @@ func StartNATS(ctx context.Context, options NATSOptions) (_ *NATS, err error) {
 		node := &NATSNode{Name: name, Addr: FreeAddress(), Dir: filepath.Join(options.Dir, name), command: options.Command}
 		config := fmt.Sprintf("server_name: %s\nlisten: %q\njetstream {store_dir: %q}\n%s\n", name, node.Addr, node.Dir, options.Config)
 		if len(peers) > 1 {
-			config += fmt.Sprintf("cluster {name: rig, listen: %q, routes: [\"nats://%s\"]}\n", peer, strings.Join(peers, `", "nats://`))
+			config += fmt.Sprintf("cluster {name: rig, listen: %q, no_advertise: %t, routes: [\"nats://%s\"]}\n", peer, options.Unadvertised, strings.Join(peers, `", "nats://`))
 		}
 		n.Nodes = append(n.Nodes, node)
 		if err := errors.Join(os.MkdirAll(node.Dir, 0o700), os.WriteFile(node.Dir+".conf", []byte(config), 0o600)); err != nil {
@@ -133,7 +135,7 @@ func (n *NATS) Close() {
 // Start starts a node that is stopped.
 func (n *NATSNode) Start() (err error) {
 	if len(n.command) == 0 {
-		n.stop, err = EmbedNATS(n.Dir + ".conf")
+		n.stop, err = EmbedNATS(n.Dir+".conf", false)
 		return err
 	}
 	process, err := StartProcess(n.Dir+".log", slices.Concat(n.command, []string{"-c", n.Dir + ".conf"})...)
@@ -152,16 +154,17 @@ func (n *NATSNode) Stop() {
 }
 
 // EmbedNATS runs a nats-server in this process.
-func EmbedNATS(configFile string) (stop func(), err error) {
+func EmbedNATS(configFile string, logs bool) (stop func(), err error) {
 	options, err := server.ProcessConfigFile(configFile)
 	if err != nil {
 		return nil, err
 	}
-	options.NoSigs, options.NoLog = true, true
+	options.NoSigs, options.NoLog = true, !logs
 	embedded, err := server.NewServer(options)
 	if err != nil {
 		return nil, err
 	}
+	embedded.ConfigureLogger()
 	embedded.Start()
 	return func() { embedded.Shutdown(); embedded.WaitForShutdown() }, nil
 }

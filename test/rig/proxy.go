@@ -3,6 +3,7 @@ package rig
 import (
 	"bufio"
 	"context"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -34,6 +35,7 @@ type Proxy struct {
 	filter    atomic.Pointer[Filter]
 
 	mu   sync.Mutex
+	open bool
 	cut  context.CancelFunc
 	work sync.WaitGroup
 }
@@ -45,12 +47,15 @@ func (p *Proxy) Filter(filter Filter) { p.filter.Store(&filter) }
 func (p *Proxy) Open() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.open {
+		return nil
+	}
 	listener, err := listen(p.Addr)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	p.cut = func() { cancel(); _ = listener.Close() }
+	p.open, p.cut = true, func() { p.open = false; cancel(); _ = listener.Close() }
 	p.work.Go(func() {
 		for {
 			client, err := listener.Accept()
@@ -91,19 +96,33 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 }
 
 func (p *Proxy) carry(ctx context.Context, frames framer, from, to net.Conn, toServer bool) {
-	for reader := bufio.NewReaderSize(from, 64<<10); ; {
+	writer := bufio.NewWriterSize(to, 64<<10)
+	for reader := bufio.NewReaderSize(flushing{from, writer}, 64<<10); ; {
 		frame, err := frames.read(reader, toServer)
 		if err != nil {
 			return
 		}
-		if filter := p.filter.Load(); filter != nil && *filter != nil && !(*filter)(frame) {
+		if filter := p.filter.Load(); filter != nil && *filter != nil && (writer.Flush() != nil || !(*filter)(frame)) {
 			continue
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		if _, err := to.Write(frame.Bytes); err != nil {
+		if _, err := writer.Write(frame.Bytes); err != nil {
 			return
 		}
 	}
+}
+
+// flushing passes on what has been read before it waits for more.
+type flushing struct {
+	from io.Reader
+	to   *bufio.Writer
+}
+
+func (f flushing) Read(buffer []byte) (int, error) {
+	if err := f.to.Flush(); err != nil {
+		return 0, err
+	}
+	return f.from.Read(buffer)
 }
