@@ -112,24 +112,16 @@ func (d *Letters) Each(ctx context.Context, chosen Selection, whole bool, visit 
 }
 
 func (d *Letters) scan(ctx context.Context, filter string, since time.Time, whole bool, visit func([]*Letter) error) error {
-	config := jetstream.ConsumerConfig{
-		FilterSubject: filter, AckPolicy: jetstream.AckNonePolicy, HeadersOnly: !whole, InactiveThreshold: 5 * time.Minute, MemoryStorage: true, Replicas: 1,
-	}
+	config := jetstream.ConsumerConfig{FilterSubject: filter, HeadersOnly: !whole, InactiveThreshold: 5 * time.Minute}
 	if !since.IsZero() {
 		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &since
 	}
-	consumer, err := d.stream.CreateConsumer(ctx, config)
+	puller, done, err := d.link.browse(ctx, routes.DeadStream, config, pullBytes)
 	if err != nil {
 		return fmt.Errorf("read stream %s: %w", routes.DeadStream, d.conn.explain(err))
 	}
-	info := consumer.CachedInfo()
-	defer func() { _ = d.stream.DeleteConsumer(context.WithoutCancel(ctx), info.Name) }() // or it expires
-	puller, err := newPuller(d.link, info, pullBytes, context.Context.Err)
-	if err != nil {
-		return err
-	}
-	defer puller.close()
-	for left := info.NumPending; left > 0; {
+	defer done()
+	for left := puller.consumer.NumPending; left > 0; {
 		deliveries, err := puller.next(ctx)
 		if err != nil {
 			return fmt.Errorf("read stream %s: %w", routes.DeadStream, d.conn.explain(err))

@@ -47,6 +47,10 @@ func (g *grants) api(stream string, requests ...string) {
 	}
 }
 
+func (g *grants) browse(stream string) {
+	g.api(stream, "CONSUMER.CREATE.%.>", "CONSUMER.DELETE.%.*", "CONSUMER.MSG.NEXT.%.*")
+}
+
 func (g *grants) bucket(name, keys string) {
 	subjects := "$KV." + name + "." + keys
 	g.api("KV_"+name, "STREAM.INFO.%", "STREAM.CREATE.%", "STREAM.MSG.GET.%", "DIRECT.GET.%."+subjects)
@@ -69,15 +73,19 @@ func LeastPermissions(config *routes.Config, letters bool) Permissions {
 		}
 	}
 	g.bucket(routes.StateBucket, c.stateKey("*", "")+"*")
+	g.browse(routes.DeadStream)
 	g.api(bodies, "STREAM.INFO.%", "STREAM.CREATE.%", "STREAM.PURGE.%", "DIRECT.GET.%.>")
 	g.add("$O." + routes.DeadBodiesBucket + ".>")
 	var longest time.Duration
 	for _, route := range config.SortedRoutes() {
 		switch from := &route.From; {
 		case from.Kafka != "":
-			g.add(route.To.Subject.Reach())
+			if g.add(route.To.Subject.Reach()); route.To.Stream != "" {
+				g.browse(route.To.Stream)
+			}
 		case from.Stream != "":
-			g.api(from.Stream, "CONSUMER.NAMES.%", "CONSUMER.INFO.%.*", "CONSUMER.CREATE.%.>", "CONSUMER.DELETE.%.*", "CONSUMER.MSG.NEXT.%.*")
+			g.browse(from.Stream)
+			g.api(from.Stream, "CONSUMER.NAMES.%", "CONSUMER.INFO.%.*")
 			g.add("$JS.ACK."+from.Stream+".>", "$JS.ACK.*.*."+from.Stream+".>")
 		default:
 			p.Subscribe.Allow, longest = append(p.Subscribe.Allow, from.Subject+" "+from.Queue), max(longest, from.Timeout.Duration)
@@ -96,7 +104,7 @@ func LeastPermissions(config *routes.Config, letters bool) Permissions {
 	if config.Gateway != nil {
 		reach := config.Gateway.Reach()
 		for _, name := range config.StreamsUnder(reach.Read...) {
-			g.api(name, "CONSUMER.CREATE.%.>", "CONSUMER.DELETE.%.*", "CONSUMER.MSG.NEXT.%.*")
+			g.browse(name)
 		}
 		g.add(reach.Write...)
 	}
@@ -104,7 +112,7 @@ func LeastPermissions(config *routes.Config, letters bool) Permissions {
 		p.Responses = &Responses{Max: 1, Expires: (longest + requestTimeout).String()}
 	}
 	if letters {
-		g.api(routes.DeadStream, "CONSUMER.CREATE.%.>", "CONSUMER.DELETE.%.*", "CONSUMER.MSG.NEXT.%.*", "STREAM.MSG.DELETE.%")
+		g.api(routes.DeadStream, "STREAM.MSG.DELETE.%")
 		g.api(bodies, "CONSUMER.CREATE.%.>", "CONSUMER.DELETE.%.*")
 		g.add("$JS.FC."+bodies+".>", "$JS.FC.*.*."+bodies+".>")
 	}

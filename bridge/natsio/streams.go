@@ -69,22 +69,11 @@ func (c *Conn) Follow(ctx context.Context, filter string, after bridge.Place, vi
 	} else if !info.Created.Equal(after.Created) || info.State.LastSeq < after.Seq {
 		return fmt.Errorf("%w: stream %s was created anew, or has lost its end", bridge.ErrUnfit, after.Stream)
 	}
-	consumer, err := l.js.CreateConsumer(ctx, after.Stream, jetstream.ConsumerConfig{
-		Description: "Kanat's gateway", DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after.Seq + 1, FilterSubject: filter,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 2 * silenceLimit,
-	})
+	pull, done, err := l.browse(ctx, after.Stream, jetstream.ConsumerConfig{OptStartSeq: after.Seq + 1, FilterSubject: filter, InactiveThreshold: 2 * silenceLimit}, followBytes)
 	if err != nil {
 		return fmt.Errorf("read stream %s: %w", after.Stream, c.explain(err))
 	}
-	// No one waits for the answer: the server also removes an idle consumer by itself.
-	defer func() {
-		_ = l.PublishRequest(l.api+"CONSUMER.DELETE."+after.Stream+"."+consumer.CachedInfo().Name, l.NewInbox(), nil)
-	}()
-	pull, err := newPuller(l, consumer.CachedInfo(), followBytes, context.Context.Err)
-	if err != nil {
-		return err
-	}
-	defer pull.close()
+	defer done()
 	for through, entries := after.Seq, []bridge.Entry(nil); len(entries) == 0 || visit(entries); {
 		deliveries, err := pull.next(ctx)
 		// Retention can overtake only a reader that is behind.

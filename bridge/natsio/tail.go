@@ -7,13 +7,18 @@ import (
 	"sync"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"kanat/bridge"
 )
 
-// scanners is how many stretches of a tail are read at once.
-const scanners = 16
+const (
+	// scanners is how many stretches of a tail are read at once.
+	scanners = 16
+	// longTail is where a consumer becomes quicker than a request for each message.
+	longTail = 500
+)
 
 // tail is what a stream holds beyond the settled positions. It protects against repeats for any
 // length of time, where the duplicate window does so for minutes.
@@ -40,6 +45,35 @@ func (t *tail) reset(cursors []*bridge.Cursor) {
 	for _, cursor := range cursors {
 		t.cursors[cursor.ID] = cursor
 	}
+}
+
+// skim reads most of a long tail through a consumer, and returns the first sequence that is left for
+// the leader to answer for. That is all of them if the stream will not have another consumer.
+func (t *tail) skim(ctx context.Context, l *link, floor bridge.Floor, first, last uint64) uint64 {
+	if last < first+longTail {
+		return first
+	}
+	pull, done, err := l.browse(ctx, floor.Stream, jetstream.ConsumerConfig{
+		OptStartSeq: first, FilterSubject: floor.Filter, HeadersOnly: true, InactiveThreshold: 2 * silenceLimit,
+	}, pullBytes/4)
+	if err != nil {
+		return first
+	}
+	defer done()
+	for pull.count < pull.consumer.NumPending && first <= last {
+		deliveries, err := pull.next(ctx)
+		if err != nil {
+			break
+		}
+		for _, d := range deliveries {
+			if d.msg == nil {
+				return first
+			}
+			t.note(d.msg.Header, floor)
+			first = d.seq + 1
+		}
+	}
+	return first
 }
 
 // scan reads the sequences from first to last that lie under a floor's filter.

@@ -93,7 +93,11 @@ func (w *writer) resume(ctx context.Context, cursors []*bridge.Cursor, guard bri
 }
 
 func (w *writer) scan(ctx context.Context, from, end bridge.Floor) error {
-	if err := w.tail.scan(ctx, w.link, from, max(from.Seq+1, w.info.State.FirstSeq), end.Seq); err != nil {
+	first := max(from.Seq+1, w.info.State.FirstSeq)
+	if w.info.Config.Retention == jetstream.LimitsPolicy { // elsewhere a consumer would remove what it reads
+		first = w.tail.skim(ctx, w.link, from, first, end.Seq)
+	}
+	if err := w.tail.scan(ctx, w.link, from, first, end.Seq); err != nil {
 		return fmt.Errorf("read the tail of stream %s: %w", w.stream, w.conn.explain(err))
 	}
 	w.floor, w.unsure = end, false

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"kanat/routes"
@@ -31,7 +32,8 @@ type bench struct {
 	corePeers, backCorePeers    []string
 	rounds, replicas            int
 	custom                      workload
-	limit                       time.Duration
+	tls                         bool
+	delay, limit                time.Duration
 
 	kafka    *rig.Kafka
 	registry *srfake.Registry
@@ -68,6 +70,10 @@ func benchCommand() *cobra.Command {
 	flags.IntVar(&b.custom.rate, "rate", 0, "override the steady workloads' messages a second")
 	flags.IntVar(&b.custom.clients, "clients", 0, "override the gateway's number of clients")
 	b.addFlags(cmd)
+	flags.BoolVar(&b.tls, "tls", false, "reach both brokers over TLS, and measure Kanat alone")
+	flags.DurationVar(&b.delay, "delay", 0, "add this to each round trip between a bridge and a broker")
+	cmd.MarkFlagsMutuallyExclusive("tls", "delay")
+	cmd.MarkFlagsMutuallyExclusive("tls", "kafka")
 	flags.IntVar(&b.rounds, "rounds", 3, "turns for each bridge")
 	flags.IntVar(&b.replicas, "replicas", 1, "NATS servers, and replicas of the stream")
 	flags.DurationVar(&b.limit, "limit", 8*time.Second, "cut a slow bridge off after this long, and count what it stored")
@@ -87,7 +93,12 @@ func (b *bench) run(ctx context.Context) (err error) {
 	for i, w := range chosen {
 		if contenders[i], err = b.contenders(w); err != nil {
 			return err
+		} else if b.tls {
+			contenders[i] = contenders[i][:1]
 		}
+	}
+	if err := writeCertificates(b.dir); err != nil {
+		return err
 	}
 	if b.kafka, err = b.startKafka(ctx); err != nil {
 		return err
@@ -132,16 +143,23 @@ func (b *bench) startKafka(ctx context.Context) (*rig.Kafka, error) {
 		return rig.StartApacheKafka(ctx, b.jars, b.dir)
 	}
 	address := rig.FreeAddress()
-	fake, err := rig.StartProcess(filepath.Join(b.dir, "kfake.log"), b.self, "child", "kafka", address)
+	command, access := []string{b.self, "child", "kafka", address}, []kgo.Opt(nil)
+	if b.tls {
+		trust, err := trusting(b.dir)
+		if command, access = append(command, filepath.Join(b.dir, "server.key")), append(access, kgo.DialTLSConfig(trust)); err != nil {
+			return nil, err
+		}
+	}
+	fake, err := rig.StartProcess(filepath.Join(b.dir, "kfake.log"), command...)
 	if err != nil {
 		return nil, err
 	}
-	return rig.ConnectKafka(ctx, address, fake.Kill)
+	return rig.ConnectKafka(ctx, address, fake.Kill, access...)
 }
 
 // compare interleaves the contenders, so that a noisy minute hurts them all alike.
 func (b *bench) compare(ctx context.Context, w workload, contenders []contender) (err error) {
-	shared := ground{bench: b, workload: w, feed: &rig.Feed{Ledger: rig.NewLedger(w.size), Topic: benchTopic, Partitions: w.partitions, Keys: w.keys}}
+	shared := ground{bench: b, workload: w, feed: &rig.Feed{Ledger: rig.NewLedger(w.size), Topic: benchTopic, Partitions: w.partitions, Keys: w.keys, Family: w.topics}}
 	if err := shared.useFormat(ctx); err != nil {
 		return err
 	}

@@ -12,8 +12,8 @@ import (
 const benchConfig = `name: bench{run}
 http: {listen: "127.0.0.1:0"}
 kafka:
-  main: {brokers: ["{kafka}"], registry: {url: "{registry}"}}
-nats: {servers: ["{nats}"]}
+  main: {brokers: ["{kafka}"], registry: {url: "{registry}"}{tls}}
+nats: {servers: ["{nats}"]{tls}}
 routes:
   events:
 `
@@ -39,6 +39,10 @@ func (b *bench) contenders(w workload) ([]contender, error) {
 	switch {
 	case w.plant && w.back:
 		route = unitsRoute(benchStream, benchTopic, w.keys)
+	case w.topics > 0:
+		route = strings.Replace(route, "[events]", "['events_*']", 1)
+	case w.subjects:
+		route = strings.Replace(route, "events.all", "'events.{key}'", 1)
 	case w.plant:
 		route = signalsRoute
 	case w.kind != routes.ToStream:
@@ -53,7 +57,10 @@ func (b *bench) contenders(w workload) ([]contender, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case w.clients > 0:
+	case w.subjects:
+		plain, err := kanat("pass-through", routeToStream)
+		return append(all, plain), err
+	case w.clients > 0, w.topics > 0:
 		peers = nil
 	case w.kind != routes.ToStream:
 		peers = map[routes.Kind][]string{routes.ToCore: b.corePeers, routes.FromCore: b.backCorePeers}[w.kind]

@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"kanat/bridge"
-	"kanat/routes"
 	"kanat/test/rig"
 )
 
@@ -26,7 +25,7 @@ nats: {servers: [%q]}
 streams: {EVENTS: {subjects: ["events.>"]}}
 gateway:
   listen: %q
-  tls: {cert_file: server.pem, key_file: server.key}
+  tls: {cert_file: ../server.pem, key_file: ../server.key}
   jwt: {key_file: jwt.pem, issuer: rig, audience: kanat}
   acl: [{users: "*", read: ["events.>"]}]
 `
@@ -36,7 +35,7 @@ type audience struct {
 	*ground
 	address string
 	issuer  *rig.Issuer
-	tls     *tls.Config
+	trust   *tls.Config
 }
 
 func (g *ground) fanOut(ctx context.Context) (r result, err error) {
@@ -67,16 +66,12 @@ func (g *ground) fanOut(ctx context.Context) (r result, err error) {
 }
 
 func (a *audience) makeKeys(dir string) (err error) {
-	authority, err := rig.NewAuthority(dir, "ca")
-	if err != nil {
-		return err
-	}
 	if a.issuer, err = rig.NewIssuer(); err != nil {
 		return err
 	}
 	key, keyErr := a.issuer.PEM()
-	a.tls, err = (&routes.TLS{CAFile: authority.File}).Load(func(string, time.Time) {})
-	return errors.Join(err, keyErr, authority.Issue("server", time.Now().Add(time.Hour)), os.WriteFile(filepath.Join(dir, "jwt.pem"), key, 0o600))
+	a.trust, err = trusting(a.dir)
+	return errors.Join(err, keyErr, os.WriteFile(filepath.Join(dir, "jwt.pem"), key, 0o600))
 }
 
 func (a *audience) listen(ctx context.Context, nats *rig.NATS) (r result, err error) {
@@ -132,7 +127,7 @@ func (a *audience) subscribe(ctx context.Context, user string) (*websocket.Conn,
 		return nil, err
 	}
 	//nolint:bodyclose // Dial closes it
-	conn, _, err := websocket.Dial(ctx, "wss://"+a.address, &websocket.DialOptions{HTTPClient: &http.Client{Transport: &http.Transport{TLSClientConfig: a.tls}}})
+	conn, _, err := websocket.Dial(ctx, "wss://"+a.address, &websocket.DialOptions{HTTPClient: &http.Client{Transport: &http.Transport{TLSClientConfig: a.trust}}})
 	if err != nil {
 		return nil, err
 	}

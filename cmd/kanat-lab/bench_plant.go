@@ -39,9 +39,9 @@ func (c *signals) openSource(ctx context.Context) (err error) {
 		return err
 	}
 	c.feed.Topic, c.feed.Convert = c.pair.Data, c.samples().record(c.pair)
-	return c.toStream.openSource(ctx)
+	return nil
 }
 
 func (c *signals) closeSource(ctx context.Context) error {
-	return errors.Join(c.kafka.DeleteTopic(ctx, c.pair.Meta), c.kafka.DeleteTopic(ctx, c.pair.Data), c.toStream.closeSource(ctx))
+	return errors.Join(c.kafka.DeleteTopic(ctx, c.pair.Meta), c.toStream.closeSource(ctx))
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -19,7 +20,7 @@ type toStream struct {
 
 // startNATS starts the servers, and creates the stream.
 func (g *ground) startNATS(ctx context.Context, dir string) (*rig.NATS, error) {
-	n, err := rig.StartNATS(ctx, rig.NATSOptions{Dir: dir, Nodes: g.replicas, Command: g.runNATS()})
+	n, err := rig.StartNATS(ctx, rig.NATSOptions{Dir: dir, Nodes: g.replicas, Command: g.runNATS(), Config: g.natsTLS()})
 	if err != nil || g.workload.kind != routes.ToStream {
 		return n, err
 	}
@@ -32,12 +33,18 @@ func (g *ground) startNATS(ctx context.Context, dir string) (*rig.NATS, error) {
 	return n, err
 }
 
-func (c *toStream) openSource(ctx context.Context) error {
-	return c.kafka.CreateTopic(ctx, benchTopic, c.workload.partitions)
+func (c *toStream) openSource(ctx context.Context) (err error) {
+	for _, topic := range c.feed.Topics() {
+		err = errors.Join(err, c.kafka.CreateTopic(ctx, topic, c.workload.partitions))
+	}
+	return err
 }
 
-func (c *toStream) closeSource(ctx context.Context) error {
-	return c.kafka.DeleteTopic(ctx, benchTopic)
+func (c *toStream) closeSource(ctx context.Context) (err error) {
+	for _, topic := range c.feed.Topics() {
+		err = errors.Join(err, c.kafka.DeleteTopic(ctx, topic))
+	}
+	return err
 }
 
 func (c *toStream) fill(ctx context.Context, count int) error {
@@ -54,7 +61,7 @@ func (c *toStream) send(ctx context.Context) []byte {
 func (c *toStream) openTarget(ctx context.Context, dir string) (_ string, err error) {
 	var starts kadm.Offsets
 	for partition := range int32(c.workload.partitions) {
-		starts.AddOffset(benchTopic, partition, 0, -1)
+		starts.AddOffset(c.feed.Topics()[0], partition, 0, -1)
 	}
 	rewinding, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

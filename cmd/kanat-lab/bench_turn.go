@@ -75,7 +75,12 @@ func (t *turn) run(ctx context.Context, c contender) (r result, err error) {
 		return r, err
 	}
 	defer func() { err = errors.Join(err, t.course.closeTarget(ctx), os.RemoveAll(dir)) }()
-	command, err := c.commandIn(dir, strings.NewReplacer("{kafka}", t.kafka.Addr, "{nats}", natsAddr, "{registry}", t.registry.URL(), "{run}", strconv.Itoa(t.runs)))
+	kafkaAddr, natsAddr, closeCables, err := t.distant(t.kafka.Addr, natsAddr)
+	if err != nil {
+		return r, err
+	}
+	defer closeCables()
+	command, err := c.commandIn(dir, strings.NewReplacer("{kafka}", kafkaAddr, "{tls}", t.kanatTLS(), "{nats}", natsAddr, "{registry}", t.registry.URL(), "{run}", strconv.Itoa(t.runs)))
 	if err != nil {
 		return r, err
 	}

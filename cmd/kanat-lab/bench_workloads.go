@@ -23,6 +23,9 @@ type workload struct {
 	plant bool
 	// kind is set for a route that has no stream.
 	kind routes.Kind
+	// topics is the size of a family, and subjects is true if each key has a subject of its own.
+	topics   int
+	subjects bool
 	// clients is set for the gateway, where no route runs.
 	clients int
 }
@@ -39,6 +42,9 @@ func (w workload) String() string {
 	}
 	if w.rate > 0 {
 		text += fmt.Sprintf(", at %d a second", w.rate)
+	}
+	if w.topics > 0 {
+		text += fmt.Sprintf(" in each of %d topics", w.topics)
 	}
 	if w.noFastIngest {
 		text += ", no fast ingest"
@@ -59,6 +65,8 @@ func workloads() []workload {
 		{name: "keyless", messages: 600_000, size: 256, partitions: 1},
 		{name: "gated", messages: 600_000, size: 256, keys: 1000, partitions: 8, noFastIngest: true},
 		{name: "large", messages: 150_000, size: 4096, keys: 1000, partitions: 8},
+		{name: "family", messages: 600_000, size: 256, keys: 10_000, partitions: 2, topics: 500},
+		{name: "subjects", messages: 1_000_000, size: 256, keys: 1_000_000, partitions: 8, subjects: true},
 		{name: "latency", messages: 6000, size: 256, keys: 1000, partitions: 8, rate: 1000},
 		{name: "back", messages: 1_000_000, size: 256, keys: 1000, partitions: 8, back: true},
 		{name: "back-large", messages: 150_000, size: 4096, keys: 1000, partitions: 8, back: true},

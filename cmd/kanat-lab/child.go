@@ -1,9 +1,11 @@
 package main
 
 import (
+	"crypto/tls"
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kfake"
 
 	"kanat/bridge/daemon"
 	"kanat/test/rig"
@@ -16,8 +18,15 @@ func childCommand() *cobra.Command {
 	child := &cobra.Command{Use: "child", Hidden: true}
 	child.PersistentFlags().StringVarP(&file, "config", "c", "", "")
 	child.AddCommand(
-		&cobra.Command{Use: "kafka ADDRESS", Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
-			kafka, err := rig.StartFakeKafka(cmd.Context(), args[0])
+		&cobra.Command{Use: "kafka ADDRESS [KEY]", Args: cobra.RangeArgs(1, 2), RunE: func(cmd *cobra.Command, args []string) error {
+			var secure []kfake.Opt
+			if len(args) > 1 {
+				cert, err := tls.LoadX509KeyPair(args[1], args[1])
+				if secure = append(secure, kfake.TLS(&tls.Config{Certificates: []tls.Certificate{cert}})); err != nil {
+					return err
+				}
+			}
+			kafka, err := rig.NewFake(args[:1], secure...)
 			if err == nil {
 				<-cmd.Context().Done()
 				kafka.Close()

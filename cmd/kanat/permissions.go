@@ -28,7 +28,7 @@ func permissionsCommand(file *configFlag) *cobra.Command {
 			return printRights(cmd.OutOrStdout(), config, daemon.LeastRights(config, letters))
 		},
 	}
-	cmd.Flags().BoolVar(&letters, "dead-letters", false, "add what kanat dead needs to list, replay and drop letters")
+	cmd.Flags().BoolVar(&letters, "dead-letters", false, "add what kanat dead needs to open, replay and drop letters")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -46,6 +46,38 @@ func TestKilledBetweenStoringAndCommitting(t *testing.T) {
 	})
 }
 
+// A request for each message would take minutes after a busy route's crash.
+func TestALongTailIsReadThroughAConsumerIfTheStreamAllowsOne(t *testing.T) {
+	t.Parallel()
+	for name, allowed := range map[string]bool{"allowed": true, "refused": false} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.stream(func(c *jetstream.StreamConfig) {
+				if c.Duplicates = shortWindow; !allowed {
+					c.MaxConsumers = 1
+				}
+			})
+			must(s.nats.JS.CreateConsumer(s.ctx, "OUT", jetstream.ConsumerConfig{Durable: "other"}))(t)
+			feed, k := s.topic("in", 3, 40), s.start(plainRoute)
+			s.blockCommits(k, "main")
+			s.send(feed, 3000)
+			s.awaitStored(3000)
+			s.killAndOutwaitWindow(k)
+			var requests atomic.Int32
+			s.natsLink.Filter(func(f rig.Frame) bool {
+				if strings.HasSuffix(f.Subject, "MSG.GET.OUT") {
+					requests.Add(1)
+				}
+				return true
+			})
+			s.start(plainRoute).awaitMetric(3000, "kanat_messages_settled_total", `outcome="duplicate"`)
+			s.check(want("few requests", requests.Load() < 100, allowed))
+			s.check(s.nats.JS.DeleteConsumer(s.ctx, "OUT", "other"))
+			s.expectExact(feed)
+		})
+	}
+}
+
 // One key's first message is lost while other keys go on, so the highest offset in the stream says
 // nothing about it. The second crash comes while the inherited floor is still needed.
 func TestKilledTwiceWithAHoleInThePartition(t *testing.T) {

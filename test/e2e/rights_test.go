@@ -154,7 +154,7 @@ func TestEveryKindOfRouteRunsOnThePrintedRights(t *testing.T) {
 			s.check(want("a denial", strings.Contains(k.Output()+next.Output(), "denies"), false))
 			next.stop()
 
-			s.operate(everyKind, "dead list", 1, "NATS denies Kanat a right", "CONSUMER.CREATE.KANAT_DEAD")
+			s.operate(everyKind, "dead drop --all", 1, "NATS denies Kanat a right", "MSG.DELETE.KANAT_DEAD")
 			s.permit(s.operate(everyKind, "permissions --dead-letters", 0))
 			s.operate(everyKind, "dead show 1", 0, "xxxx")
 			s.operate(everyKind, "dead drop --all", 0, "1 dropped")

@@ -68,9 +68,6 @@ func StartApacheKafka(ctx context.Context, jars, dir string, more ...string) (*K
 
 // formatBroker writes a broker's properties, and formats its storage.
 func formatBroker(ctx context.Context, jars, path, clusterID, properties string, more []string) (*Broker, error) {
-	if old, _ := filepath.Glob(filepath.Join(jars, "kafka_2.13-3.[01].*")); len(old) == 0 {
-		properties = authorizer + properties
-	}
 	if err := os.WriteFile(path+".properties", []byte(properties), 0o600); err != nil {
 		return nil, err
 	}
@@ -95,6 +92,10 @@ func StartApacheCluster(ctx context.Context, jars, dir string, count int, more .
 		addresses[i], controllers[i] = FreeAddress(), FreeAddress()
 		voters[i] = fmt.Sprint(i+1, "@", controllers[i])
 	}
+	// With an authorizer, several controllers would each wait for the others' ACLs.
+	if old, _ := filepath.Glob(filepath.Join(jars, "kafka_2.13-3.[01].*")); len(old) == 0 && count == 1 {
+		more = append([]string{authorizer}, more...)
+	}
 	var brokers []*Broker
 	stop := func() {
 		for _, broker := range brokers {
@@ -117,7 +118,7 @@ func StartApacheCluster(ctx context.Context, jars, dir string, count int, more .
 	}
 	k, err := ConnectKafka(ctx, addresses[0], stop)
 	if err != nil {
-		return nil, fmt.Errorf("%w\n%s", err, brokers[0].Output())
+		return nil, fmt.Errorf("%w\n%.5000s", err, brokers[0].Output())
 	}
 	k.Addresses, k.Brokers = addresses, brokers
 	// The first group and the first transaction make the broker create its own topics, which takes a while.

@@ -22,9 +22,23 @@ type Feed struct {
 	Partitions int
 	// Keys is the number of keys; with 0 the records have none.
 	Keys int
+	// Family, if set, spreads the keys over that many topics.
+	Family int
 	// Convert, if set, turns each payload into another format.
 	Convert func(json []byte) []byte
 	next    int
+	topics  []string
+}
+
+// Topics returns the feed's topic, or those of its family.
+func (f *Feed) Topics() []string {
+	if f.Family == 0 {
+		return []string{f.Topic}
+	}
+	for len(f.topics) < f.Family {
+		f.topics = append(f.topics, f.Topic+"_"+strconv.Itoa(len(f.topics)))
+	}
+	return f.topics
 }
 
 // Record returns the feed's next record.
@@ -35,7 +49,9 @@ func (f *Feed) Record() *kgo.Record {
 		record.Key = []byte("key-" + strconv.Itoa(slot))
 	}
 	f.next++
-	record.Partition = int32(slot % f.Partitions)
+	if record.Partition = int32(slot % f.Partitions); f.Family > 0 {
+		record.Topic = f.Topics()[slot/f.Partitions%f.Family]
+	}
 	record.Value = f.Ledger.Issue(f.Topic + "/" + strconv.Itoa(slot))
 	if f.Convert != nil {
 		record.Value = f.Convert(record.Value)

@@ -31,17 +31,22 @@ type Kafka struct {
 
 // StartFakeKafka starts kfake in this process, with a broker at each address.
 func StartFakeKafka(ctx context.Context, addresses ...string) (*Kafka, error) {
-	started := 0
-	fake, err := kfake.NewCluster(kfake.NumBrokers(len(addresses)), kfake.ClusterID("kfake-"+addresses[0]), kfake.GroupMinSessionTimeout(time.Second),
-		kfake.ListenFn(func(string, string) (net.Listener, error) { started++; return listen(addresses[started-1]) }))
+	fake, err := NewFake(addresses)
 	if err != nil {
-		return nil, fmt.Errorf("start kfake: %w", err)
+		return nil, err
 	}
 	k, err := ConnectKafka(ctx, addresses[0], fake.Close)
 	if err == nil {
 		k.Fake, k.Addresses = fake, addresses
 	}
 	return k, err
+}
+
+// NewFake is [StartFakeKafka] without a client.
+func NewFake(addresses []string, more ...kfake.Opt) (*kfake.Cluster, error) {
+	started := 0
+	return kfake.NewCluster(append(more, kfake.NumBrokers(len(addresses)), kfake.ClusterID("kfake-"+addresses[0]), kfake.GroupMinSessionTimeout(time.Second),
+		kfake.ListenFn(func(string, string) (net.Listener, error) { started++; return listen(addresses[started-1]) }))...)
 }
 
 // ConnectKafka waits for a broker that was just started. Close, or a failure, calls stop.

@@ -33,6 +33,7 @@ type Proxy struct {
 	target    string
 	newFramer func() framer
 	filter    atomic.Pointer[Filter]
+	delay     atomic.Int64
 
 	mu   sync.Mutex
 	open bool
@@ -96,7 +97,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 }
 
 func (p *Proxy) carry(ctx context.Context, frames framer, from, to net.Conn, toServer bool) {
-	writer := bufio.NewWriterSize(to, 64<<10)
+	writer := bufio.NewWriterSize(p.delayed(ctx, to), 64<<10)
 	for reader := bufio.NewReaderSize(flushing{from, writer}, 64<<10); ; {
 		frame, err := frames.read(reader, toServer)
 		if err != nil {
