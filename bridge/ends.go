@@ -86,6 +86,11 @@ type Stage interface {
 	Process(ctx context.Context, m *Message) error
 }
 
+// Idler is a stage that would keep a whole batch in memory by its last message, unless it is told.
+type Idler interface {
+	Idle()
+}
+
 // Join makes any number of messages of one, each with its Out.Value, ahead of the stages.
 type Join interface {
 	// Expand appends what m becomes, ending in a message at m's own position. An error says nothing

@@ -91,8 +91,12 @@ func (r *laneRun) carry(wanted, draining context.Context, batch []Message) error
 // process sees to as much of the batch's start as it can, and returns what that has become and the
 // rest of the batch. It fails only if it could see to nothing.
 func (r *laneRun) process(ctx context.Context, batch []Message) (part, rest []Message, err error) {
-	clear(r.joined)
-	r.joined = r.joined[:0]
+	for _, stage := range r.Stages {
+		if idler, ok := stage.(Idler); ok && len(batch) == 0 {
+			idler.Idle()
+		}
+	}
+	r.joined = Reuse(r.joined, len(r.joined))
 	done, received, suspect := 0, 0, false
 	for size := 0; done < len(batch) && size < maxOutputBytes && !suspect; done++ {
 		m, first := &batch[done], len(r.joined)

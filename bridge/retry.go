@@ -64,6 +64,12 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// UntilTick returns the time to the clock's next multiple of a period. Routes that wake together cost
+// a process much less than the same number one by one.
+func UntilTick(period time.Duration) time.Duration {
+	return time.Until(time.Now().Truncate(period).Add(period))
+}
+
 // Notify wakes whoever waits, now or next, on a channel with room for one.
 func Notify(wake chan<- struct{}) {
 	select {

@@ -3,6 +3,8 @@ package kafka
 import (
 	"sync"
 
+	"kanat/bridge"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -12,7 +14,7 @@ const (
 	laneBytes = 8 << 20
 	// recordOverhead is what a record costs in memory beside its bytes.
 	recordOverhead  = 550
-	firstFetchBytes = 64 << 10
+	firstFetchBytes = bridge.LeastShare
 )
 
 // budget sizes fetches by what they cost in memory. Kafka's limits count compressed bytes, and
@@ -22,6 +24,7 @@ type budget struct {
 	wire, decoded int
 	largestBatch  int
 	brokers       map[int32]bool
+	claim         bridge.Claim
 }
 
 // OnFetchBatchRead implements [kgo.HookFetchBatchRead].
@@ -39,14 +42,17 @@ func (b *budget) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int32, 
 
 // resize applies what the latest fetches showed. Spreading a fetch over several partitions gives
 // the key-gated publisher more keys to keep in flight.
-func (b *budget) resize(client *kgo.Client, partitions int) {
+func (b *budget) resize(client *kgo.Client, partitions int, idle bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if idle {
+		b.claim.Close()
+	}
 	if b.decoded < firstFetchBytes {
 		return
 	}
 	const spread, batchHeadroom = 8, 32 << 10
-	perBroker := max(laneBytes*b.wire/b.decoded/len(b.brokers), 4<<10)
+	perBroker := max(b.claim.Share(b.decoded, laneBytes)*b.wire/b.decoded/len(b.brokers), 4<<10)
 	// A partition whose next batch is over its share gets nothing, unless it is first in the answer.
 	perPartition := min(perBroker, max(perBroker/min(partitions, spread), b.largestBatch+batchHeadroom))
 	client.UpdateFetchMaxBytes(int32(perBroker), int32(perPartition))

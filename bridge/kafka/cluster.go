@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -37,6 +38,7 @@ type Cluster struct {
 	admin  *kadm.Client
 	// instance tells this process from the others in every group that it joins.
 	instance string
+	memory   bridge.Budget
 
 	mu       sync.Mutex
 	watchers []watcher
@@ -78,7 +80,7 @@ func (c *Cluster) Close() { c.client.abort() }
 
 // Watch keeps the cluster's routes told of its topics, and up told whether it answers.
 func (c *Cluster) Watch(ctx context.Context, up func(bool)) {
-	for {
+	for last := (Layout{}); ; {
 		layout, err := c.Layout(ctx)
 		if ctx.Err() != nil {
 			return
@@ -93,9 +95,14 @@ func (c *Cluster) Watch(ctx context.Context, up func(bool)) {
 				pause = reconnectEvery / 10
 			}
 		}
-		for _, watcher := range c.watchers {
-			watcher.tell(layout, err)
+		same := pause == discoverEvery && c.noCheckpoints == nil && last.Topics != nil && maps.Equal(layout.Topics, last.Topics)
+		for i := range c.watchers {
+			if w := &c.watchers[i]; !same || !w.told {
+				w.tell(layout, err)
+				w.told = true
+			}
 		}
+		last = layout
 		c.mu.Unlock()
 		if !bridge.Sleep(ctx, pause) {
 			return
@@ -108,9 +115,10 @@ type watcher struct {
 	tell  func(Layout, error)
 	// elects is true if the route needs the topic of checkpoints.
 	elects bool
+	told   bool
 }
 
-// OnLayout adds a function that [Cluster.Watch] calls with each look at the cluster.
+// OnLayout adds a function that [Cluster.Watch] calls with each failure, and each change in the cluster's topics.
 func (c *Cluster) OnLayout(route *bridge.Monitor, tell func(Layout, error)) {
 	c.addWatcher(watcher{route: route, tell: tell})
 }

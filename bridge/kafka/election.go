@@ -27,7 +27,7 @@ func (c *Cluster) NewElection(group string, turn int, monitor *bridge.Monitor) (
 		return nil, err
 	}
 	e := &Election{c, member}
-	c.addWatcher(watcher{monitor, e.follow, true})
+	c.addWatcher(watcher{route: monitor, tell: e.follow, elects: true})
 	return e, nil
 }
 

@@ -55,7 +55,7 @@ func (m *lagMeter) run(ctx context.Context) {
 		if busy := m.measure(ctx); busy {
 			pause = bridge.BusyLagEvery
 		}
-		if !bridge.Sleep(ctx, pause) {
+		if !bridge.Sleep(ctx, bridge.UntilTick(pause)) {
 			return
 		}
 	}

@@ -100,7 +100,7 @@ func (l *lane) Close() {
 	if l.reader == nil {
 		return
 	}
-	defer l.reader.client.abort()
+	defer l.reader.close()
 	if errors.Is(context.Cause(l.ctx), bridge.ErrLost) {
 		return
 	}

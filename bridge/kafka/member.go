@@ -44,7 +44,7 @@ func (c *Cluster) newMember(group string, balancer kgo.GroupBalancer, monitor *b
 		kgo.ClientID(c.bridge+"-"+c.instance),
 		kgo.Balancers(balancer),
 		kgo.SessionTimeout(m.session),
-		kgo.HeartbeatInterval(m.session/10),
+		kgo.HeartbeatInterval(m.session/7), // it is also how soon others hear that an instance has left
 		kgo.DisableAutoCommit(),
 		kgo.OnPartitionsAssigned(m.assigned),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, gone map[string][]int32) {

@@ -76,6 +76,9 @@ func (o *outlet) learnTopics(ctx context.Context, batch []bridge.Message) error 
 // screen settles the messages that have been in their topic, and rejects those that it would
 // refuse. With whole, it fails at such a one instead.
 func (o *outlet) screen(batch []bridge.Message, whole bool) error {
+	if len(batch) == 0 {
+		o.empty(0)
+	}
 	for i := range batch {
 		m := &batch[i]
 		if !m.Deliverable() {
@@ -124,9 +127,7 @@ func (o *outlet) failed(err error) error {
 
 // send is [producer.write] for the deliverable messages. If it fails, it settles those that are stored all the same.
 func (o *outlet) send(ctx context.Context, stretch []bridge.Message, checkpoints []kgo.Record, enlist func(context.Context) error) error {
-	clear(o.records)
-	clear(o.headers)
-	o.messages, o.records, o.headers, o.paths = o.messages[:0], slices.Grow(o.records[:0], len(stretch)), o.headers[:0], o.paths[:0]
+	o.empty(len(stretch))
 	for i := range stretch {
 		if m := &stretch[i]; m.Deliverable() {
 			o.messages, o.records = append(o.messages, m), append(o.records, o.record(m))
@@ -141,11 +142,19 @@ func (o *outlet) send(ctx context.Context, stretch []bridge.Message, checkpoints
 	return err
 }
 
+// empty makes room for the next write, once the last is settled.
+func (o *outlet) empty(count int) {
+	o.messages, o.records = bridge.Reuse(o.messages, count), bridge.Reuse(o.records, count)
+	o.headers, o.paths = bridge.Reuse(o.headers, count), bridge.Reuse(o.paths, 32*count)
+}
+
 // delivered settles the messages of the last write.
 func (o *outlet) delivered() {
 	for _, m := range o.messages {
 		m.Outcome = bridge.Delivered
 	}
+	clear(o.records)
+	clear(o.headers)
 }
 
 func (o *outlet) record(m *bridge.Message) kgo.Record {

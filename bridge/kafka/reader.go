@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -18,6 +17,8 @@ const (
 	maxBatch = 16384
 	// idleAfter is when a fetch gives up, so that an idle route still looks after its sink.
 	idleAfter = 4 * time.Second
+	// burstEndsAfter is when the first one does, so that the memory of a burst is let go.
+	burstEndsAfter = 250 * time.Millisecond
 	// reopenAfter is when a partition that franz-go could not read gets a new client.
 	reopenAfter = 10 * time.Second
 )
@@ -40,7 +41,7 @@ func newReader(l *lane) (*reader, error) {
 		}
 		offsets[key.topic][key.index] = kgo.NoResetOffset().At(p.Settled.Offset + 1).WithEpoch(p.Settled.Epoch)
 	}
-	r := &reader{lane: l, budget: &budget{}}
+	r := &reader{lane: l, budget: &budget{claim: bridge.Claim{Budget: &l.source.cluster.memory}}}
 	var err error
 	r.client, err = l.source.cluster.newClient(
 		kgo.ConsumePartitions(offsets),
@@ -58,17 +59,19 @@ func (r *reader) fetch(ctx context.Context) ([]bridge.Message, error) {
 	if !r.reopen.IsZero() && time.Now().After(r.reopen) {
 		return nil, bridge.ErrReopen
 	}
-	clear(r.batch)
-	clear(r.headers)
-	r.batch, r.headers = r.batch[:0], r.headers[:0]
-	polling, cancel := context.WithTimeout(ctx, idleAfter)
+	wait := bridge.UntilTick(idleAfter)
+	if clear(r.batch); len(r.batch) > 0 {
+		wait = burstEndsAfter
+	}
+	r.headers = bridge.Reuse(r.headers, len(r.headers))
+	polling, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	fetches := r.client.PollRecords(polling, maxBatch)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	r.batch = slices.Grow(r.batch, fetches.NumRecords())
-	r.budget.resize(r.client.Client, len(r.lane.partitions))
+	r.batch = bridge.Reuse(r.batch[:0], fetches.NumRecords())
+	r.budget.resize(r.client.Client, len(r.lane.partitions), fetches.NumRecords() == 0)
 	unidentified := map[string]kadm.TopicID{}
 	for _, fetch := range fetches {
 		for _, topic := range fetch.Topics {
@@ -91,6 +94,11 @@ func (r *reader) fetch(ctx context.Context) ([]bridge.Message, error) {
 		}
 	}
 	return r.batch, r.identify(ctx, unidentified)
+}
+
+func (r *reader) close() {
+	r.client.abort()
+	r.budget.claim.Close()
 }
 
 // identify makes sure, before Kafka 3.1 where fetches go by name, that no topic was recreated.

@@ -40,6 +40,7 @@ type Conn struct {
 	creating sync.Mutex
 	// checked has the time at which each stream was last found fit for the gateway to write to.
 	checked sync.Map
+	memory  bridge.Budget
 
 	mu         sync.Mutex
 	current    atomic.Pointer[link]

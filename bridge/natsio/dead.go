@@ -80,7 +80,7 @@ func (d *DeadLetters) Resume(ctx context.Context, cursors []*bridge.Cursor, guar
 // Prepare implements [bridge.Sink]. A batch of good messages never waits for this stream.
 func (d *DeadLetters) Prepare(ctx context.Context, batch []bridge.Message) error {
 	if bridge.AnyBad(batch) && !d.absent {
-		if err := d.recover(ctx); err != nil {
+		if err := d.recover(ctx, false); err != nil {
 			return err
 		}
 	}

@@ -63,8 +63,6 @@ func (d durables) info(ctx context.Context, l *link, name string) (*jetstream.Co
 
 // place returns a consumer whose next delivery is no later than the first message past a mark.
 func (d durables) place(ctx context.Context, l *link, stream *jetstream.StreamInfo, mark bridge.Mark, guard bridge.Guard) (*jetstream.ConsumerInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
-	defer cancel()
 	current, numbers, err := d.newest(ctx, l)
 	if err = errors.Join(err, guard(ctx)); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package natsio
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
 
@@ -19,10 +20,11 @@ type lagMeter struct {
 	oldest   time.Time
 	maxAge   time.Duration
 	known    bool
+	looked   time.Time
 }
 
 func (m *lagMeter) run(ctx context.Context) {
-	for pause := time.Duration(0); bridge.Sleep(ctx, pause); {
+	for pause := time.Millisecond; bridge.Sleep(ctx, bridge.UntilTick(pause)); {
 		pause = bridge.BusyLagEvery
 		if state, _ := m.monitor.Status(); state == bridge.Standby {
 			m.monitor.WithdrawLag()
@@ -51,13 +53,18 @@ func (m *lagMeter) run(ctx context.Context) {
 func (m *lagMeter) measure(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	l, info, err := m.look(ctx)
+	l, err := m.conn.link(ctx)
 	if err != nil {
 		return err
 	}
 	messages, from, err := m.unsettled(ctx, l)
-	if err != nil {
-		return err
+	if err == nil && messages == 0 && time.Since(m.looked) < idleLookEvery {
+		m.messages = 0
+		return nil
+	}
+	_, info, lookErr := m.look(ctx) // this creates a stream that is missing
+	if m.looked = time.Now(); err != nil || lookErr != nil {
+		return errors.Join(err, lookErr)
 	}
 	var oldest *stored
 	if messages > 0 {

@@ -39,6 +39,7 @@ type lane struct {
 // Fetch implements [bridge.Lane]. After any break, the next lane puts the consumer back in place.
 func (l *lane) Fetch(ctx context.Context) ([]bridge.Message, error) {
 	l.deliveries = nil
+	clear(l.batch)
 	if l.paused {
 		bridge.Sleep(ctx, time.Second)
 		return l.read(nil), context.Cause(ctx)

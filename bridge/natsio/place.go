@@ -80,7 +80,9 @@ func (l *lane) Start(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("stream %s: %w", l.cursor.Stream, l.conn.explain(err))
 	}
-	l.puller, err = newPuller(l.link, consumer, pullBytes, l.Owned)
+	if l.puller, err = newPuller(l.link, consumer, bridge.LeastShare, l.Owned); err == nil {
+		l.puller.claim = &bridge.Claim{Budget: &l.conn.memory}
+	}
 	return err
 }
 

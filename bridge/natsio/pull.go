@@ -40,6 +40,9 @@ type puller struct {
 	sub      *nats.Subscription
 	// window is the most bytes to ask for, and asked what the server has yet to send of them.
 	window, asked int
+	// claim, if set, sizes the window. The least is enough for the largest message so far.
+	claim *bridge.Claim
+	least int
 	// count is the consumer sequence of the last delivery.
 	count      uint64
 	taken      []*nats.Msg
@@ -51,7 +54,7 @@ type puller struct {
 }
 
 func newPuller(l *link, consumer *jetstream.ConsumerInfo, window int, guard bridge.Guard) (p *puller, err error) {
-	p = &puller{link: l, consumer: consumer, guard: guard, window: window, count: consumer.Delivered.Consumer, wake: make(chan struct{}, 1)}
+	p = &puller{link: l, consumer: consumer, guard: guard, window: window, least: window, count: consumer.Delivered.Consumer, wake: make(chan struct{}, 1)}
 	if p.sub, err = l.Subscribe(l.NewInbox(), p.arrive); err != nil {
 		return nil, err
 	}
@@ -66,7 +69,12 @@ func (p *puller) arrive(msg *nats.Msg) {
 	}
 }
 
-func (p *puller) close() { _ = p.sub.Unsubscribe() } // fails only if it is closed already
+func (p *puller) close() {
+	_ = p.sub.Unsubscribe() // fails only if it is closed already
+	if p.claim != nil {
+		p.claim.Close()
+	}
+}
 
 // next returns all that has arrived, valid until the next call, and asks for as much again.
 func (p *puller) next(ctx context.Context) ([]delivery, error) {
@@ -85,12 +93,18 @@ func (p *puller) next(ctx context.Context) ([]delivery, error) {
 		return nil, ctx.Err()
 	}
 	p.mu.Lock()
-	p.taken, p.arrived, p.deliveries = p.arrived, p.taken[:0], p.deliveries[:0]
+	p.taken, p.arrived = p.arrived, bridge.Reuse(p.taken[:0], len(p.arrived))
 	p.mu.Unlock()
+	fetched := 0
+	p.deliveries = bridge.Reuse(p.deliveries[:0], len(p.taken))
 	for _, msg := range p.taken {
+		fetched += len(msg.Data) + len(msg.Reply)
 		if err := p.take(msg); err != nil {
 			return nil, err
 		}
+	}
+	if p.claim != nil {
+		p.window = max(p.claim.Share(fetched, pullBytes), p.least)
 	}
 	return p.deliveries, p.ask(ctx)
 }
@@ -134,6 +148,7 @@ func (p *puller) takeStatus(header nats.Header) error {
 	case unsent > 0: // a request has ended
 		if p.asked = max(p.asked-unsent, 0); unsent == p.window && header.Get("Status") == "409" {
 			p.window *= 2 // the next message is larger than the window
+			p.least = p.window
 		}
 	default:
 		return errors.New(strings.TrimSpace("the server answered " + header.Get("Status") + " " + header.Get("Description")))

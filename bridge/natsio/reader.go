@@ -2,7 +2,6 @@ package natsio
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -30,8 +29,7 @@ type reader struct {
 }
 
 func (l *lane) read(deliveries []delivery) []bridge.Message {
-	clear(l.batch)
-	l.deliveries, l.batch = deliveries, slices.Grow(l.batch[:0], len(deliveries))
+	l.deliveries, l.batch = deliveries, bridge.Reuse(l.batch, len(deliveries))
 	var gap gap
 	for _, d := range deliveries {
 		if d.seq <= l.through {

@@ -26,8 +26,6 @@ type entry struct {
 
 // Enrol is [bridge.Enrol] for a route that writes to the end named by to.
 func (c *Conn) Enrol(ctx context.Context, route *routes.Route, to string, proposed bridge.FirstUse, positioned bool) (bridge.FirstUse, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
-	defer cancel()
 	if lacks, err := c.goesWithout(ctx, route); lacks || err != nil {
 		return proposed, err
 	}

@@ -107,7 +107,7 @@ func (s *Sink) mendLoss(cursors []*bridge.Cursor, end bridge.Floor) error {
 
 // Prepare implements [bridge.Sink].
 func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
-	if err := s.recover(ctx); err != nil {
+	if err := s.recover(ctx, len(batch) == 0); err != nil {
 		return err
 	}
 	if err := unfit(s.info, s.route); err != nil {
@@ -141,7 +141,7 @@ func rejectSubject(m *bridge.Message) {
 
 // Write implements [bridge.Sink].
 func (s *Sink) Write(ctx context.Context, batch []bridge.Message) error {
-	s.pending = s.pending[:0]
+	s.pending = bridge.Reuse(s.pending, len(batch))
 	for i := range batch {
 		if batch[i].Deliverable() {
 			s.pending = append(s.pending, &batch[i])

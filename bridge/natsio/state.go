@@ -152,9 +152,9 @@ func swap(ctx context.Context, bucket jetstream.KeyValue, key string, value []by
 
 // updateState stores what change makes of an entry, if it reports a difference, and returns the entry.
 func updateState[T any](ctx context.Context, c *Conn, key string, change func(*T) bool) (value T, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
-	defer cancel()
 	bucket, err := c.stateBucket(ctx)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	for err == nil || errors.Is(err, jetstream.ErrKeyExists) {
 		var revision uint64
 		if value, revision, err = readState[T](ctx, bucket, key); err != nil {

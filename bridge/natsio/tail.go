@@ -3,6 +3,7 @@ package natsio
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"sync"
 
@@ -18,6 +19,8 @@ const (
 	scanners = 16
 	// longTail is where a consumer becomes quicker than a request for each message.
 	longTail = 500
+
+	codeMaxConsumers jetstream.ErrorCode = 10026
 )
 
 // tail is what a stream holds beyond the settled positions. It protects against repeats for any
@@ -47,33 +50,39 @@ func (t *tail) reset(cursors []*bridge.Cursor) {
 	}
 }
 
-// skim reads most of a long tail through a consumer, and returns the first sequence that is left for
-// the leader to answer for. That is all of them if the stream will not have another consumer.
-func (t *tail) skim(ctx context.Context, l *link, floor bridge.Floor, first, last uint64) uint64 {
+// skim reads a long tail through a consumer, and returns the first sequence that it has not read.
+// That is first if the stream takes no more consumers.
+func (t *tail) skim(ctx context.Context, l *link, floor bridge.Floor, first, last uint64) (uint64, error) {
 	if last < first+longTail {
-		return first
+		return first, nil
+	}
+	newest, err := l.get(ctx, floor.Stream, getRequest{Last: floor.Filter})
+	if newest == nil || newest.Seq < first {
+		return first, err
 	}
 	pull, done, err := l.browse(ctx, floor.Stream, jetstream.ConsumerConfig{
 		OptStartSeq: first, FilterSubject: floor.Filter, HeadersOnly: true, InactiveThreshold: 2 * silenceLimit,
 	}, pullBytes/4)
-	if err != nil {
-		return first
+	if codeOf(err) == codeMaxConsumers {
+		return first, nil
+	} else if err != nil {
+		return first, err
 	}
 	defer done()
-	for pull.count < pull.consumer.NumPending && first <= last {
+	for last = min(last, newest.Seq); first <= last; {
 		deliveries, err := pull.next(ctx)
 		if err != nil {
-			break
+			return first, err
 		}
 		for _, d := range deliveries {
-			if d.msg == nil {
-				return first
+			if first = max(first, d.seq+1); d.msg != nil {
+				t.note(d.msg.Header, floor)
+			} else if first <= last {
+				return first, errors.New("the replica that was asked is behind")
 			}
-			t.note(d.msg.Header, floor)
-			first = d.seq + 1
 		}
 	}
-	return first
+	return first, nil
 }
 
 // scan reads the sequences from first to last that lie under a floor's filter.

@@ -11,8 +11,11 @@ import (
 	"kanat/bridge"
 )
 
-// lookEvery is how stale a writer's view of its stream may get.
-const lookEvery = 3 * time.Second
+// A writer's view of its stream may get this stale, with something to write and without.
+const (
+	lookEvery     = 3 * time.Second
+	idleLookEvery = 15 * time.Second
+)
 
 // writer appends one route's messages to one stream, each once. The sink and the dead letters are
 // both built on it.
@@ -92,12 +95,15 @@ func (w *writer) resume(ctx context.Context, cursors []*bridge.Cursor, guard bri
 	return w.scan(ctx, from, end)
 }
 
-func (w *writer) scan(ctx context.Context, from, end bridge.Floor) error {
+func (w *writer) scan(ctx context.Context, from, end bridge.Floor) (err error) {
 	first := max(from.Seq+1, w.info.State.FirstSeq)
 	if w.info.Config.Retention == jetstream.LimitsPolicy { // elsewhere a consumer would remove what it reads
-		first = w.tail.skim(ctx, w.link, from, first, end.Seq)
+		first, err = w.tail.skim(ctx, w.link, from, first, end.Seq)
 	}
-	if err := w.tail.scan(ctx, w.link, from, first, end.Seq); err != nil {
+	if err == nil {
+		err = w.tail.scan(ctx, w.link, from, first, end.Seq)
+	}
+	if err != nil {
 		return fmt.Errorf("read the tail of stream %s: %w", w.stream, w.conn.explain(err))
 	}
 	w.floor, w.unsure = end, false
@@ -105,8 +111,8 @@ func (w *writer) scan(ctx context.Context, from, end bridge.Floor) error {
 }
 
 // recover learns what became of writes that were not confirmed, and notices a stream's loss.
-func (w *writer) recover(ctx context.Context) error {
-	if !w.unsure && time.Since(w.looked) < lookEvery && !w.link.IsClosed() {
+func (w *writer) recover(ctx context.Context, idle bool) error {
+	if age := time.Since(w.looked); !w.unsure && (age < lookEvery || idle && age < idleLookEvery) && !w.link.IsClosed() {
 		return nil
 	}
 	end, err := w.look(ctx, false)

@@ -34,6 +34,9 @@ func (f *fields) Process(_ context.Context, m *bridge.Message) error {
 	return nil
 }
 
+// Idle implements [bridge.Idler].
+func (f *fields) Idle() { f.message, f.value, f.key = nil, nil, nil }
+
 // Lookup implements [routes.Values].
 func (f *fields) Lookup(field routes.Field) ([]byte, routes.Presence) {
 	m := f.message

@@ -158,10 +158,7 @@ func (c *chaos) soak(ctx context.Context) error {
 	for i := 0; i < samples && c.calm > 0 && bridge.Sleep(ctx, c.calm/samples); i++ {
 		var line strings.Builder
 		for _, b := range c.bridges {
-			metrics, err := rig.Scrape(ctx, b.address)
-			if err != nil {
-				return err
-			}
+			metrics, _ := rig.Scrape(ctx, b.address) // a peer has none, and shows 0
 			fmt.Fprintf(&line, "  %4.0f MiB, %3.0f goroutines;", metrics.Sum("process_resident_memory_bytes")/(1<<20), metrics.Sum("go_goroutines"))
 		}
 		fmt.Printf("%s%s %d messages\n", clock(), &line, c.sent())

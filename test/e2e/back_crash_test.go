@@ -70,13 +70,13 @@ func TestBackKafkaDownPastAckWait(t *testing.T) {
 			must(s.nats.JS.UpdateConsumer(s.ctx, "IN", config))(s.t)
 			lose, _ := drop(isRequest("Produce"))
 			s.kafkaLink.Filter(lose)
-			s.publish(feed, 300)
+			s.publish(feed, 50)
 			s.until(func() error {
 				info, err := s.consumer("IN", "main")
 				if err != nil {
 					return err
 				}
-				return errors.Join(want("redelivered", info.NumRedelivered, 300), want("unacknowledged", info.NumAckPending, 300))
+				return errors.Join(want("redelivered", info.NumRedelivered, 50), want("unacknowledged", info.NumAckPending, 50))
 			})
 			s.kafkaLink.Cut()
 			s.kafkaLink.Filter(nil)

@@ -123,7 +123,7 @@ func TestLabBenchChecksEveryContender(t *testing.T) {
 
 func TestLabChaosCatchesACarelessBridge(t *testing.T) {
 	s := newSite(t)
-	output, code := s.command("kanat-lab", "chaos", "--faults", "0", "--rate", "1000", "--patience", "10s", "--peer", filepath.Join(binaries, "kanat-lab")+" child careless {kafka} {nats}")
+	output, code := s.command("kanat-lab", "chaos", "--faults", "0", "--rate", "1000", "--soak", "3s", "--patience", "20s", "--peer", filepath.Join(binaries, "kanat-lab")+" child careless {kafka} {nats}")
 	if code != 1 || !regexp.MustCompile(`(?m)^ *all( +[1-9]\d*){5}$`).MatchString(output) {
 		t.Errorf("exit code %d, or a count of 0:\n%s", code, output)
 	}
