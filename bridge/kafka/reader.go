@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	maxBatch = 16384
+	maxBatch      = 16384
+	fewPartitions = 64
 	// idleAfter is when a fetch gives up, so that an idle route still looks after its sink.
 	idleAfter = 4 * time.Second
 	// burstEndsAfter is when the first one does, so that the memory of a burst is let go.
@@ -42,8 +43,7 @@ func newReader(l *lane) (*reader, error) {
 		offsets[key.topic][key.index] = kgo.NoResetOffset().At(p.Settled.Offset + 1).WithEpoch(p.Settled.Epoch)
 	}
 	r := &reader{lane: l, budget: &budget{claim: bridge.Claim{Budget: &l.source.cluster.memory}}}
-	var err error
-	r.client, err = l.source.cluster.newClient(
+	options := []kgo.Opt{
 		kgo.ConsumePartitions(offsets),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
@@ -51,7 +51,14 @@ func newReader(l *lane) (*reader, error) {
 		kgo.FetchMaxBytes(firstFetchBytes),
 		kgo.FetchMaxPartitionBytes(firstFetchBytes),
 		kgo.WithHooks(r.budget),
-	)
+	}
+	// A fetch session keeps a partition's first, small limit until it has been read from, which starves
+	// one of larger batches. Only many partitions make a session worth that.
+	if len(l.partitions) <= fewPartitions {
+		options = append(options, kgo.DisableFetchSessions())
+	}
+	var err error
+	r.client, err = l.source.cluster.newClient(options...)
 	return r, err
 }
 

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
 
 	"kanat/bridge"
 	"kanat/routes"
@@ -30,6 +29,9 @@ type Letter struct {
 	Reason string `json:"reason"`
 
 	body Body
+	// filter is that of the scan that found the letter, if one did, and place counts the letters it had found before.
+	filter string
+	place  uint64
 }
 
 // Selection chooses letters. Its zero value chooses all of this bridge's.
@@ -129,7 +131,9 @@ func (d *Letters) scan(ctx context.Context, filter string, since time.Time, whol
 		var letters []*Letter
 		for _, each := range deliveries {
 			if each.msg != nil && left > 0 {
-				letters, left = append(letters, newLetter(each.seq, time.Unix(0, each.time), each.msg.Subject, Body{each.msg.Header, each.msg.Data})), left-1
+				letter := newLetter(each.seq, time.Unix(0, each.time), each.msg.Subject, Body{each.msg.Header, each.msg.Data})
+				letter.filter, letter.place = filter, puller.consumer.NumPending-left
+				letters, left = append(letters, letter), left-1
 			} else if each.msg == nil && each.seq >= d.stream.CachedInfo().State.LastSeq {
 				left = 0 // others have removed the rest
 			}
@@ -188,34 +192,4 @@ func (d *Letters) storedBody(ctx context.Context, object string) (body Body, _ e
 		err = json.Unmarshal(text, &body)
 	}
 	return body, err
-}
-
-// Remove deletes letters, and then their bodies.
-func (d *Letters) Remove(ctx context.Context, letters []*Letter) error {
-	var group errgroup.Group
-	group.SetLimit(scanners)
-	for _, letter := range letters {
-		group.Go(func() error {
-			if err := d.remove(ctx, letter); err != nil {
-				return fmt.Errorf("remove letter %d: %w", letter.ID, d.conn.explain(err))
-			}
-			return nil
-		})
-	}
-	return group.Wait()
-}
-
-func (d *Letters) remove(ctx context.Context, letter *Letter) error {
-	object := letter.body.Header.Get(objectHeader)
-	if err := d.stream.DeleteMsg(ctx, letter.ID); err != nil || object == "" {
-		return err
-	}
-	store, err := d.link.js.ObjectStore(ctx, routes.DeadBodiesBucket)
-	if err == nil {
-		err = store.Delete(ctx, object)
-	}
-	if errors.Is(err, jetstream.ErrObjectNotFound) || errors.Is(err, jetstream.ErrBucketNotFound) {
-		return nil
-	}
-	return err
 }

@@ -112,7 +112,7 @@ func LeastPermissions(config *routes.Config, letters bool) Permissions {
 		p.Responses = &Responses{Max: 1, Expires: (longest + requestTimeout).String()}
 	}
 	if letters {
-		g.api(routes.DeadStream, "STREAM.MSG.DELETE.%")
+		g.api(routes.DeadStream, "STREAM.MSG.DELETE.%", "STREAM.PURGE.%")
 		g.api(bodies, "CONSUMER.CREATE.%.>", "CONSUMER.DELETE.%.*")
 		g.add("$JS.FC."+bodies+".>", "$JS.FC.*.*."+bodies+".>")
 	}

@@ -60,7 +60,9 @@ func TestInterruptedReplayDeliversEachLetterOnce(t *testing.T) {
 		w.send("k", payloads...)
 		w.start(w.route + needsSite)
 		w.expect(map[string][]string{})
-		for _, step := range []func(rig.Frame) bool{w.written, func(f rig.Frame) bool { return strings.Contains(f.Subject, ".MSG.DELETE.") }} {
+		for _, step := range []func(rig.Frame) bool{w.written, func(f rig.Frame) bool {
+			return strings.Contains(f.Subject, ".MSG.DELETE.") || strings.Contains(f.Subject, ".PURGE.")
+		}} {
 			lost := w.lose(step)
 			replay := must(rig.StartProcess(filepath.Join(w.dir, "replay.log"), filepath.Join(binaries, "kanat"), "dead", "replay", "--all", "-c", w.config("127.0.0.1:0", w.route)))(w.t)
 			w.await(lost)
@@ -166,4 +168,26 @@ func TestTryShowsWhatARouteWouldDoAndPublishesNothing(t *testing.T) {
 	s.publishMsg(&nats.Msg{Subject: "in.a", Data: []byte("go")}, &nats.Msg{Subject: "in.not.this"})
 	s.operate(routes, "try back", 0, "IN/1: accepted", "kafka main: "+s.prefix+"cmd_a", "key        in.a", "payload    go")
 	s.check(want("consumers", must(s.nats.State(s.ctx, "IN"))(t).Consumers, 0))
+}
+
+// The oldest letters go in one purge, which must take none that was not chosen.
+func TestDroppingManyLettersLeavesTheOthers(t *testing.T) {
+	s := newSite(t)
+	const routes = `
+  main: {from: {kafka: main, topics: [@in]}, hold_after: 0, to: {stream: OUT, subject: "out.{value.a}"}}
+  other: {from: {kafka: main, topics: [@in]}, hold_after: 0, to: {stream: OUT, subject: "out.{value.a}"}}`
+	feed := s.topic("in", 1, 1)
+	s.sendBad(feed, 0, 10)
+	s.send(feed, 10) // these lack the field
+	s.sendBad(feed, 0, 10)
+	k := s.start(routes)
+	k.awaitMetric(60, "kanat_messages_settled_total", `outcome="dead"`)
+	k.stop()
+	for _, step := range []struct {
+		choice string
+		left   int
+	}{{"--route main --reason decode", 40}, {"--route other --reason subject", 30}, {"--route main", 20}, {"--all", 0}} {
+		s.operate(routes, "dead drop "+step.choice, 0)
+		s.check(want("letters left after "+step.choice, s.stored("KANAT_DEAD"), step.left))
+	}
 }
