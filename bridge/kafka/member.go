@@ -13,7 +13,12 @@ import (
 	"kanat/bridge"
 )
 
-const leaveTimeout = 2 * time.Second
+const (
+	leaveTimeout = 2 * time.Second
+	// closeTime is well above what a lane takes to close. With franz-go's own minute, a join whose
+	// answer is lost would stall the route for that long.
+	closeTime = 10 * time.Second
+)
 
 // member is this instance's place in a route's consumer group. It decides who owns what and reads
 // nothing, so a held route keeps its place and a slow one never blocks the heartbeats.
@@ -45,6 +50,7 @@ func (c *Cluster) newMember(group string, balancer kgo.GroupBalancer, monitor *b
 		kgo.Balancers(balancer),
 		kgo.SessionTimeout(m.session),
 		kgo.HeartbeatInterval(m.session/7), // it is also how soon others hear that an instance has left
+		kgo.RebalanceTimeout(m.session+closeTime),
 		kgo.DisableAutoCommit(),
 		kgo.OnPartitionsAssigned(m.assigned),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, gone map[string][]int32) {
