@@ -30,6 +30,8 @@ type Floor struct {
 	Created int64  `json:"created"`
 	Seq     uint64 `json:"seq"`
 	Filter  string `json:"filter"`
+	// Time is one by which the message at Seq had been stored, on the server's clock, or 0.
+	Time int64 `json:"time,omitempty"`
 }
 
 // Cursor is a route's progress through one partition or stream. Only the route's goroutine touches it.

@@ -1,6 +1,7 @@
 package natsio
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -72,7 +73,12 @@ func (s *Sink) Resume(ctx context.Context, cursors []*bridge.Cursor, guard bridg
 	if err := unfit(s.info, s.route); err != nil {
 		return err
 	}
-	if err := s.mendLoss(cursors, end); err != nil {
+	highest := slices.MaxFunc(cursors, func(a, b *bridge.Cursor) int { return cmp.Compare(a.Target.Seq, b.Target.Seq) })
+	intact, err := s.intact(ctx, highest.Target, end)
+	if err != nil {
+		return err
+	}
+	if err := s.mendLoss(cursors, intact); err != nil {
 		return err
 	}
 	s.identity = streamIdentity(s.info)
@@ -88,7 +94,7 @@ func (s *Sink) mendLoss(cursors []*bridge.Cursor, end bridge.Floor) error {
 			continue
 		}
 		if loss = "was deleted and created again"; floor.Created == end.Created {
-			loss = fmt.Sprintf("ends at sequence %d, below the confirmed %d", end.Seq, floor.Seq)
+			loss = fmt.Sprintf("was cut back to sequence %d, below the confirmed %d", end.Seq, floor.Seq)
 		}
 		if cursor.Forget = true; s.to.OnLoss == routes.Refill {
 			cursor.Rewind()

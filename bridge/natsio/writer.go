@@ -54,6 +54,7 @@ func (w *writer) look(ctx context.Context, create bool) (end bridge.Floor, err e
 		w.link, w.unsure = l, true
 	}
 	var info *jetstream.StreamInfo
+	asked := time.Now()
 	if create {
 		info, err = w.conn.ensureStream(ctx, l, w.stream)
 	} else {
@@ -62,8 +63,11 @@ func (w *writer) look(ctx context.Context, create bool) (end bridge.Floor, err e
 	if err != nil {
 		return end, w.conn.explain(err)
 	}
-	w.info, w.looked = info, time.Now()
+	w.info, w.looked = info, asked
 	end = bridge.Floor{Stream: w.stream, Created: info.Created.UnixNano(), Seq: info.State.LastSeq, Filter: w.filter}
+	if end.Seq > 0 && !info.State.LastTime.IsZero() {
+		end.Time = info.State.LastTime.UnixNano()
+	}
 	if info.Config.SubjectTransform != nil {
 		end.Filter = ">"
 	}
@@ -73,6 +77,25 @@ func (w *writer) look(ctx context.Context, create bool) (end bridge.Floor, err e
 // lost reports whether the stream no longer reaches a floor that it once had.
 func lost(floor, end bridge.Floor) bool {
 	return floor.Stream == end.Stream && floor.Seq > 0 && (floor.Created != end.Created || floor.Seq > end.Seq)
+}
+
+// intact returns the stream's end, unless the stream has lost its end and others have filled it up
+// to a floor again. Then it returns the last place that is as it was.
+func (w *writer) intact(ctx context.Context, floor, end bridge.Floor) (bridge.Floor, error) {
+	// No power cut is this short, and the servers' clocks may differ.
+	const slack = 2 * time.Second
+	if floor.Time == 0 || floor.Seq == 0 || floor.Stream != end.Stream || floor.Created != end.Created {
+		return end, nil
+	}
+	by, seq := time.Unix(0, floor.Time).Add(slack), min(floor.Seq, end.Seq)
+	found, err := w.link.next(ctx, w.stream, ">", max(seq, 1))
+	if found != nil && found.Seq == seq && found.Time.After(by) {
+		end.Seq, err = w.link.lastBy(ctx, w.info, ">", by, seq)
+	}
+	if err != nil {
+		return end, fmt.Errorf("stream %s: %w", w.stream, w.conn.explain(err))
+	}
+	return end, nil
 }
 
 // resume scans from the cursors' floors to the stream's end.
@@ -116,8 +139,12 @@ func (w *writer) recover(ctx context.Context, idle bool) error {
 		return nil
 	}
 	end, err := w.look(ctx, false)
+	intact := end
+	if err == nil && w.unsure {
+		intact, err = w.intact(ctx, w.floor, end)
+	}
 	switch {
-	case codeOf(err) == jetstream.JSErrCodeStreamNotFound, err == nil && (end.Created != w.floor.Created || lost(w.floor, end)):
+	case codeOf(err) == jetstream.JSErrCodeStreamNotFound, err == nil && (end.Created != w.floor.Created || lost(w.floor, intact)):
 		return fmt.Errorf("stream %s has lost messages: %w", w.stream, bridge.ErrReopen)
 	case err != nil:
 		w.unsure = true
@@ -152,8 +179,10 @@ func (w *writer) publish(ctx context.Context, way publisher, messages []*bridge.
 	}
 	if highest <= w.floor.Seq {
 		w.unsure = true // all were duplicates, or the stream is a new one
+		return nil
 	}
-	w.floor.Seq = max(w.floor.Seq, highest)
+	elapsed := max(time.Since(w.looked), time.Since(w.looked.Round(0))) // only the wall clock counts a machine's sleep
+	w.floor.Seq, w.floor.Time = highest, w.info.TimeStamp.Add(elapsed).UnixNano()
 	return nil
 }
 

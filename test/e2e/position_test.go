@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -152,7 +153,42 @@ func TestStreamThatEndsBelowTheCommitIsRefilled(t *testing.T) {
 
 	node.Stop()
 	s.check(errors.Join(os.RemoveAll(node.Dir), os.Rename(backup, node.Dir), node.Start()))
-	k.awaitLog("ends at sequence 200, below the confirmed 400")
+	k.awaitLog("cut back to sequence 200, below the confirmed 400")
 	s.awaitStored(400)
 	s.expectExact(feed)
+}
+
+// Its sequences are all there again by the time that Kanat looks, but they are another publisher's.
+func TestStreamThatOthersFilledUpAfterALossIsRefilled(t *testing.T) {
+	t.Parallel()
+	for name, restart := range map[string]bool{"by the same lane": false, "by the next": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.stream(func(c *jetstream.StreamConfig) { c.Duplicates = shortWindow })
+			node, backup, route := s.nats.Nodes[0], filepath.Join(s.dir, "backup"), strings.Replace(plainRoute, "stream: OUT", "stream: OUT, on_loss: refill", 1)
+			feed, k := s.topic("in", 2, 10), s.start(route)
+			s.send(feed, 200)
+			s.expectExact(feed)
+			node.Stop()
+			s.check(errors.Join(os.CopyFS(backup, os.DirFS(node.Dir)), node.Start()))
+			s.send(feed, 200)
+			if s.expectExact(feed); restart {
+				k.stop()
+			}
+
+			s.natsLink.Cut()
+			node.Stop()
+			const powerCut = 5 * time.Second
+			time.Sleep(powerCut)
+			s.check(errors.Join(os.RemoveAll(node.Dir), os.Rename(backup, node.Dir), node.Start()))
+			s.until(func() error { return want("stored", s.stored("OUT"), 200) })
+			s.publish(&rig.Feed{Ledger: s.ledger, Topic: "out", Partitions: 1, Keys: 1}, 300)
+			if s.check(s.natsLink.Open()); restart {
+				k = s.start(route)
+			}
+			k.awaitLog("cut back to sequence 200, below the confirmed 400")
+			s.awaitStored(700)
+			s.expectExact(feed)
+		})
+	}
 }
