@@ -57,15 +57,17 @@ func (c *toStream) send(ctx context.Context) []byte {
 	return record.Value
 }
 
-// openTarget also rewinds the peers' group, which must wait for its last member to go.
-func (c *toStream) openTarget(ctx context.Context, dir string) (_ string, err error) {
+// rewindPeers puts the peers' group at a feed's start, once its last member has gone.
+func rewindPeers(ctx context.Context, kafka *rig.Kafka, feed *rig.Feed) error {
 	var starts kadm.Offsets
-	for partition := range int32(c.workload.partitions) {
-		starts.AddOffset(c.feed.Topics()[0], partition, 0, -1)
+	for partition := range int32(feed.Partitions) {
+		starts.AddOffset(feed.Topics()[0], partition, 0, -1)
 	}
-	rewinding, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	if err := rig.Until(rewinding, func() error { return c.kafka.Admin.CommitAllOffsets(ctx, benchGroup, starts) }); err != nil {
+	return persist(ctx, func(ctx context.Context) error { return kafka.Admin.CommitAllOffsets(ctx, benchGroup, starts) })
+}
+
+func (c *toStream) openTarget(ctx context.Context, dir string) (_ string, err error) {
+	if err := rewindPeers(ctx, c.kafka, c.feed); err != nil {
 		return "", err
 	}
 	if c.nats, err = c.startNATS(ctx, dir); err != nil {

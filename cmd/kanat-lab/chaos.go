@@ -87,7 +87,7 @@ func (c *chaos) run(ctx context.Context) (err error) {
 	group.Go(func() (err error) {
 		defer stopLoad()
 		if recoveries, err = c.rounds(working); err == nil {
-			err = c.soak(working)
+			c.soak(working)
 		}
 		return err
 	})
@@ -153,7 +153,7 @@ func (c *chaos) awaitCaughtUp(ctx context.Context, allowed time.Duration) (time.
 	return time.Since(began), err
 }
 
-func (c *chaos) soak(ctx context.Context) error {
+func (c *chaos) soak(ctx context.Context) {
 	const samples = 10
 	for i := 0; i < samples && c.calm > 0 && bridge.Sleep(ctx, c.calm/samples); i++ {
 		var line strings.Builder
@@ -163,7 +163,6 @@ func (c *chaos) soak(ctx context.Context) error {
 		}
 		fmt.Printf("%s%s %d messages\n", clock(), &line, c.sent())
 	}
-	return nil
 }
 
 // tally stops the bridges first, so that nothing can come after the count.

@@ -86,7 +86,7 @@ func (c *chaos) eventsFlow(ctx context.Context) (*flow, error) {
 		}
 		return c.kafka.Client.ProduceSync(ctx, records...).FirstErr()
 	}
-	return f, c.kafka.CreateTopic(ctx, benchTopic, chaosPartitions)
+	return f, errors.Join(c.kafka.CreateTopic(ctx, benchTopic, chaosPartitions), rewindPeers(ctx, c.kafka, first))
 }
 
 // growFamily adds a topic, which only Kanat's config matches.

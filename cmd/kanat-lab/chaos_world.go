@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -84,8 +85,8 @@ func (w *world) open(ctx context.Context) (err error) {
 
 func (w *world) close(logs string) (err error) {
 	_ = w.stopBridges(false)
-	for i := len(w.closers) - 1; i >= 0; i-- {
-		w.closers[i]()
+	for _, closer := range slices.Backward(w.closers) {
+		closer()
 	}
 	if logs == "" {
 		return nil
@@ -168,15 +169,4 @@ func (w *world) stopBridges(strict bool) (err error) {
 		}
 	}
 	return err
-}
-
-// persist repeats what the other faults may upset.
-func persist(ctx context.Context, attempt func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
-	defer cancel()
-	return rig.Until(ctx, func() error {
-		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-		defer cancel()
-		return attempt(ctx)
-	})
 }

@@ -1,7 +1,11 @@
 package main
 
 import (
+	"context"
 	"os"
+	"time"
+
+	"kanat/test/rig"
 
 	"github.com/spf13/cobra"
 )
@@ -37,4 +41,15 @@ func (l *lab) runNATS() []string {
 		return []string{l.natsServer}
 	}
 	return []string{l.self, "child", "nats"}
+}
+
+// persist repeats a request to brokers that may be busy, or broken for a while.
+func persist(ctx context.Context, attempt func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	defer cancel()
+	return rig.Until(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+		defer cancel()
+		return attempt(ctx)
+	})
 }

@@ -84,11 +84,11 @@ func TestSizesAroundTheLimit(t *testing.T) {
 	k.awaitMetric(0, "kanat_retries_total")
 }
 
-func (s *site) sendBad(feed *rig.Feed, partition int32, count int) {
+func (s *site) sendBad(feed *rig.Feed, count int) {
 	s.t.Helper()
 	records := make([]*kgo.Record, count)
 	for i := range records {
-		records[i] = &kgo.Record{Topic: feed.Topic, Partition: partition, Key: []byte("key-0"), Value: []byte("not JSON")}
+		records[i] = &kgo.Record{Topic: feed.Topic, Key: []byte("key-0"), Value: []byte("not JSON")}
 	}
 	s.produce(records...)
 }
@@ -118,7 +118,7 @@ func TestNoOffsetPassesAnUnconfirmedDeadLetter(t *testing.T) {
 	feed := s.topic("in", 1, 1)
 	lose, _ := drop(func(f rig.Frame) bool { return f.Op == "HPUB" && strings.HasPrefix(f.Subject, "kanat.dead.") })
 	s.natsLink.Filter(lose)
-	s.sendBad(feed, 0, 1)
+	s.sendBad(feed, 1)
 	s.send(feed, 5)
 	k := s.start(jsonRoute)
 	k.awaitState("main", bridge.Held, "dead letters")
@@ -140,9 +140,9 @@ func TestRunOfBadMessagesHoldsItsPartition(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			feed := s.topic("in", 2, 2)
-			s.sendBad(feed, 0, policy.tolerated)
+			s.sendBad(feed, policy.tolerated)
 			s.send(feed, 10)
-			s.sendBad(feed, 0, policy.held)
+			s.sendBad(feed, policy.held)
 			s.send(feed, 10)
 			k := s.start(jsonRoute + policy.config)
 			k.awaitState("main", bridge.Held, "/0 is held at offset "+strconv.Itoa(policy.tolerated+5), "not JSON")

@@ -177,9 +177,9 @@ func TestDroppingManyLettersLeavesTheOthers(t *testing.T) {
   main: {from: {kafka: main, topics: [@in]}, hold_after: 0, to: {stream: OUT, subject: "out.{value.a}"}}
   other: {from: {kafka: main, topics: [@in]}, hold_after: 0, to: {stream: OUT, subject: "out.{value.a}"}}`
 	feed := s.topic("in", 1, 1)
-	s.sendBad(feed, 0, 10)
+	s.sendBad(feed, 10)
 	s.send(feed, 10) // these lack the field
-	s.sendBad(feed, 0, 10)
+	s.sendBad(feed, 10)
 	k := s.start(routes)
 	k.awaitMetric(60, "kanat_messages_settled_total", `outcome="dead"`)
 	k.stop()
