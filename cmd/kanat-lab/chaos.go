@@ -117,8 +117,8 @@ func (c *chaos) rounds(ctx context.Context) (recoveries []float64, _ error) {
 		if recoveries = append(recoveries, took.Seconds()); err != nil && c.peer == "" {
 			return recoveries, err
 		}
-		fmt.Printf("%s  healed and, %.1f s later, caught up; %d faults and %d messages in %s\n",
-			clock(), took.Seconds(), c.faultCount-max(left-faultsARound, 0), c.sent(), time.Since(began).Round(time.Second))
+		fmt.Printf("%s  healed and, %.1f s later, %s; %d faults and %d messages in %s\n",
+			clock(), took.Seconds(), map[bool]string{true: "caught up", false: "still behind"}[err == nil], c.faultCount-max(left-faultsARound, 0), c.sent(), time.Since(began).Round(time.Second))
 	}
 	return recoveries, nil
 }

@@ -29,7 +29,7 @@ func (c *chaos) pickFault(random *rand.Rand) fault {
 	all := []fault{
 		{"kill -9 " + own, own, lasts, func(context.Context) (func() error, error) { b.Kill(); return b.start, nil }},
 		{"stop " + own, own, lasts, func(context.Context) (func() error, error) {
-			if err := b.Stop(10 * time.Second); err != nil {
+			if err := b.stop(); err != nil {
 				b.exits++
 			}
 			return b.start, nil

@@ -55,6 +55,7 @@ type instance struct {
 	command      []string
 	kafka, nats  []*rig.Proxy
 	exits        int
+	started      time.Time
 }
 
 func (w *world) open(ctx context.Context) (err error) {
@@ -145,9 +146,15 @@ func (w *world) writeConfig(b *instance) error {
 func (b *instance) start() error {
 	process, err := rig.StartProcess(b.dir+".log", b.command...)
 	if err == nil {
-		b.Process = process
+		b.Process, b.started = process, time.Now()
 	}
 	return err
+}
+
+// stop gives a new process the time to install its signal handler.
+func (b *instance) stop() error {
+	time.Sleep(time.Until(b.started.Add(2 * time.Second)))
+	return b.Stop(10 * time.Second)
 }
 
 // reviveBridges does as a supervisor would.
@@ -164,8 +171,8 @@ func (w *world) reviveBridges() (err error) {
 // stopBridges, if strict, fails unless each bridge stops cleanly, and has never exited by itself.
 func (w *world) stopBridges(strict bool) (err error) {
 	for _, b := range w.bridges {
-		if stopErr := b.Stop(10 * time.Second); strict && (stopErr != nil || b.exits > 0) {
-			err = errors.Join(err, stopErr, fmt.Errorf("%s exited by itself %d times", filepath.Base(b.dir), b.exits))
+		if stopErr := b.stop(); strict && (stopErr != nil || b.exits > 0) {
+			err = errors.Join(err, stopErr, fmt.Errorf("%s exited by itself, or stopped badly, %d times", filepath.Base(b.dir), b.exits))
 		}
 	}
 	return err
