@@ -24,7 +24,7 @@ func (g *ground) startNATS(ctx context.Context, dir string) (*rig.NATS, error) {
 	if err != nil || g.workload.kind != routes.ToStream {
 		return n, err
 	}
-	_, err = n.JS.CreateStream(ctx, jetstream.StreamConfig{
+	err = n.PutStream(ctx, jetstream.StreamConfig{
 		Name: benchStream, Subjects: []string{"events.>"}, Replicas: g.replicas, AllowBatchPublish: !g.workload.noFastIngest && !g.workload.back,
 	})
 	if err != nil {

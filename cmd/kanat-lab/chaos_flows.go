@@ -62,7 +62,7 @@ func (c *chaos) openFlows(ctx context.Context) error {
 		{Name: "COMMANDS", Subjects: []string{"commands.>", "settings.>"}, Duplicates: 4 * time.Minute},
 	} {
 		config.Replicas, config.Discard = nodes, jetstream.DiscardNew
-		if _, err := c.nats.JS.CreateStream(ctx, config); err != nil {
+		if err := c.nats.PutStream(ctx, config); err != nil {
 			return err
 		}
 	}

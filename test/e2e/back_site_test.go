@@ -37,7 +37,7 @@ func (s *site) source(changes ...func(*jetstream.StreamConfig)) {
 	for _, change := range changes {
 		change(&config)
 	}
-	must(s.nats.JS.CreateOrUpdateStream(s.ctx, config))(s.t)
+	s.check(s.nats.PutStream(s.ctx, config))
 }
 
 func eachRetention(t *testing.T, test func(*site, *rig.Feed)) {

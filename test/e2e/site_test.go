@@ -198,7 +198,7 @@ func (s *site) stream(change func(*jetstream.StreamConfig)) {
 		Name: "OUT", Subjects: []string{"out.>"}, Replicas: len(s.nats.Nodes), AllowBatchPublish: s.hasFastIngest(),
 	}
 	change(&config)
-	must(s.nats.JS.CreateOrUpdateStream(s.ctx, config))(s.t)
+	s.check(s.nats.PutStream(s.ctx, config))
 }
 
 func (s *site) hasFastIngest() bool { return must(s.nats.JS.AccountInfo(s.ctx))(s.t).API.Level >= 4 }

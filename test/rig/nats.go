@@ -113,6 +113,21 @@ func (n *NATS) probe(ctx context.Context) error {
 	return n.JS.DeleteStream(ctx, "PROBE")
 }
 
+// PutStream creates or updates a stream. A new cluster's leader can take a node for offline until it next hears of it.
+func (n *NATS) PutStream(ctx context.Context, config jetstream.StreamConfig) (err error) {
+	const noPeers jetstream.ErrorCode = 10005
+	waiting, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	_ = Until(waiting, func() error {
+		_, err = n.JS.CreateOrUpdateStream(ctx, config)
+		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == noPeers {
+			return err
+		}
+		return nil
+	})
+	return err
+}
+
 // URLs returns the address of each node.
 func (n *NATS) URLs() []string {
 	urls := make([]string, len(n.Nodes))
