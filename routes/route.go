@@ -100,7 +100,7 @@ type Decode struct {
 // Applies reports whether a message from this topic or subject is read this way.
 func (d *Decode) Applies(topic, subject string) bool {
 	return len(d.Topics)+len(d.Subjects) == 0 || matchesAny(d.Topics, topic) ||
-		slices.ContainsFunc(d.Subjects, func(pattern string) bool { return Covers(pattern, subject) })
+		AnyCovers(d.Subjects, subject)
 }
 
 // Encode is what a route's payloads are converted to.

@@ -42,13 +42,9 @@ func (l *lane) Cursors(ctx context.Context) (_ []*bridge.Cursor, err error) {
 
 // look returns the stream as it is now, and creates it if need be.
 func (s *Source) look(ctx context.Context) (*link, *jetstream.StreamInfo, error) {
-	l, err := s.conn.link(ctx)
+	l, info, err := s.conn.stream(ctx, s.route.From.Stream)
 	if err != nil {
 		return nil, nil, err
-	}
-	info, err := s.conn.ensureStream(ctx, l, s.route.From.Stream)
-	if err != nil {
-		return nil, nil, s.conn.explain(err)
 	}
 	s.firstSeq.Store(info.State.FirstSeq)
 	return l, info, nil

@@ -130,7 +130,7 @@ func (s *Sink) Prepare(ctx context.Context, batch []bridge.Message) error {
 			m.Outcome = bridge.Looped
 		case len(m.Out.Target) > maxSubjectSize:
 			rejectSubject(m)
-		case !alwaysFits && !slices.ContainsFunc(s.info.Config.Subjects, func(p string) bool { return routes.Covers(p, m.Out.Target) }):
+		case !alwaysFits && !routes.AnyCovers(s.info.Config.Subjects, m.Out.Target):
 			m.Reject("subject", fmt.Errorf("the subject is outside stream %s, which takes %s", s.stream, strings.Join(s.info.Config.Subjects, ", ")))
 		case headerBound(m) > min(maxHeaderSize, limit-len(m.Out.Value)):
 			if err := s.checkSize(s.message(m), limit); err != nil {
